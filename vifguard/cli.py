@@ -1,0 +1,54 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""The vifguard command."""
+
+import sys
+import typing as ty
+
+from cliff import app
+from cliff import commandmanager
+
+import vifguard
+from vifguard import errors
+
+
+class App(app.App):
+    """Run a command from the entry point group vifguard.commands.
+
+    cliff prints a failure as its message alone and exits 1, unless --debug
+    is given. A command may return an exit status of its own.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(
+            description=vifguard.__doc__,
+            version=vifguard.__version__,
+            command_manager=commandmanager.CommandManager('vifguard.commands'),
+            deferred_help=True)
+
+    def interact(self) -> None:
+        # cliff would open a shell, and a script would hang in it.
+        self.parser.error('name a command; --help lists them')
+
+    def clean_up(
+        self, cmd: ty.Any, result: int, err: ty.Optional[BaseException],
+    ) -> None:
+        expected = (errors.Error, OSError, KeyboardInterrupt, SystemExit)
+        if err and not isinstance(err, expected) and not self.options.debug:
+            self.LOG.error(
+                'That %s was unexpected; --debug shows where it came from.',
+                type(err).__name__)
+
+
+def main(argv: ty.Optional[ty.List[str]] = None) -> int:
+    return App().run(sys.argv[1:] if argv is None else argv)
