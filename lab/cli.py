@@ -1,0 +1,131 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""The lab's command line. It needs only Python, since it installs the rest."""
+
+import argparse
+from collections import abc
+import os
+import re
+import sys
+
+from lab import host
+from lab import namespace
+from lab import paths
+from lab import settings
+from lab import util
+from vifguard import errors
+
+# These start the lab if it is down.
+_STARTING = ('up', 'demo', 'test', 'tempest')
+
+
+def _regex(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise argparse.ArgumentTypeError(f'{text!r}: {error}')
+    return text
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        prog='./run lab',
+        description='A one-node OpenStack cloud in private namespaces.',
+        epilog=f'This lab is in {paths.STATE}. VIFGUARD_LAB names another.')
+    commands = top.add_subparsers(
+        dest='command', required=True, metavar='COMMAND')
+
+    def add(name: str, purpose: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=purpose, description=purpose)
+
+    up = add('up', 'start the cloud, or bring it up to date with the checkout')
+    add('down', 'stop the cloud and its guests').add_argument(
+        '--wipe', action='store_true', help='delete its data and settings too')
+    add('status', 'list the services; exit 1 unless all are running')
+    add('shell', 'run a shell or a command in the lab, as admin').add_argument(
+        'argv', nargs=argparse.REMAINDER, metavar='-- COMMAND')
+    logs = add('logs', "show the end of a service's log")
+    logs.add_argument('service', nargs='?', default='nova-compute')
+    logs.add_argument('-n', '--lines', type=int, default=50)
+    logs.add_argument('-f', '--follow', action='store_true')
+    add('demo', 'play the bug on stock Nova, then on patched Nova')
+    test = add('test', 'run the real-cloud tests')
+    test.add_argument('--short', action='store_true', help='only a few')
+    tempest = add('tempest', "run tempest's attach tests and our plugin's")
+    for command in (up, test, tempest):
+        command.add_argument(
+            '--stock', action='store_true', help='leave nova-compute stock')
+    for command in (test, tempest):
+        command.add_argument(
+            'regex', nargs='?', type=_regex, help='only the tests that match')
+    for name, purpose in (
+        ('restart', 'start services, stopping them first if they run'),
+        ('stop', 'stop services'),
+        ('kill', 'end services with SIGKILL'),
+    ):
+        add(name, purpose).add_argument(
+            'services', nargs='+', metavar='SERVICE')
+    configure = add(
+        'configure', 'replace the options added to Nova or Neutron, and '
+        'restart the services that read them')
+    configure.add_argument('target', choices=settings.TARGETS)
+    configure.add_argument(
+        'options', nargs='*', default=[], metavar='SECTION.OPTION=VALUE')
+    return top
+
+
+def _logs(args: argparse.Namespace) -> None:
+    logs = {log.stem: log for log in sorted(paths.LOG.glob('*.log'))}
+    if args.service not in logs:
+        raise errors.Error(
+            f'{args.service} has no log; {paths.LOG} has '
+            f'{", ".join(logs) or "none"}')
+    follow = ['-F'] if args.follow else []
+    os.execvp('env', [
+        'env', '--default-signal=PIPE', 'tail', f'--lines={args.lines}',
+        *follow, str(logs[args.service])])
+
+
+def _dispatch(args: argparse.Namespace) -> int:
+    paths.check()
+    if args.command == 'logs':
+        _logs(args)
+    if os.geteuid() != 0:
+        raise errors.Error(
+            'the lab needs root, for its namespaces and network devices')
+    if args.command == 'down':
+        host.stop(args.wipe)
+        print('The lab is down.')
+        return 0
+    if args.command == 'shell':
+        argv = args.argv[1:] if args.argv[:1] == ['--'] else args.argv
+        namespace.enter(argv or ['bash', '--norc'], PS1=r'lab:\w\$ ')
+    if args.command in _STARTING:
+        host.start()
+    namespace.enter(
+        ['python', '-P', '-m', 'lab.commands', *sys.argv[1:]],
+        VIFGUARD_LAB_STARTED=str(util.STARTED))
+
+
+def main(
+    dispatch: abc.Callable[[argparse.Namespace], int] = _dispatch,
+) -> int:
+    try:
+        return dispatch(parser().parse_args())
+    except (errors.Error, OSError) as error:
+        print(f'lab: {error}', file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print('lab: interrupted; "./run lab down" stops whatever has started',
+              file=sys.stderr)
+        return 130

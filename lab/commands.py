@@ -1,0 +1,86 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""The commands that run inside the lab, in its virtualenv."""
+
+import argparse
+import os
+import sys
+
+from lab import bringup
+from lab import cli
+from lab import paths
+from lab import services
+from lab import settings
+from lab import util
+
+
+def up(args: argparse.Namespace) -> int:
+    bringup.converge(patched=not args.stock, sweep_interval=None)
+    util.say(
+        f'the lab is up, with {"stock" if args.stock else "patched"} '
+        f'nova-compute; try "./run lab shell -- openstack network list"')
+    return 0
+
+
+def status(args: argparse.Namespace) -> int:
+    chosen = settings.load()
+    table = services.table(chosen)
+    print(f'{"folder":16}{paths.STATE}')
+    print(f'{"nova":16}{"patched" if chosen.patched else "stock"}')
+    if chosen.sweep_interval is not None:
+        print(f'{"sweep":16}every {chosen.sweep_interval} s, for the tests')
+    for target, options in chosen.options.items():
+        for option in options:
+            print(f'{"option":16}{target} {option.partition("=")[0]}')
+    for name, daemon in table.items():
+        print(f'{name:16}{"running" if daemon.pid() else "STOPPED"}')
+    return 0 if all(daemon.pid() for daemon in table.values()) else 1
+
+
+def stop(args: argparse.Namespace) -> int:
+    for daemon in services.named(*args.services):
+        daemon.stop()
+    return 0
+
+
+def kill(args: argparse.Namespace) -> int:
+    for daemon in services.named(*args.services):
+        daemon.kill()
+    return 0
+
+
+def restart(args: argparse.Namespace) -> int:
+    daemons = services.named(*args.services)
+    for daemon in daemons:
+        daemon.stop()
+        daemon.start()
+    for daemon in daemons:
+        daemon.wait()
+    return 0
+
+
+def configure(args: argparse.Namespace) -> int:
+    settings.as_ini(args.options)  # refuse a bad one before anything changes
+    bringup.converge(
+        options={**settings.load().options, args.target: args.options},
+        sweep_interval=None)
+    return 0
+
+
+_COMMANDS = {
+    command.__name__: command
+    for command in (up, status, stop, kill, restart, configure)}
+
+if __name__ == '__main__':
+    del os.environ['VIFGUARD_LAB_STARTED']
+    sys.exit(cli.main(lambda args: _COMMANDS[args.command](args)))

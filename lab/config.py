@@ -1,0 +1,50 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Render templates/ into the services' configuration files."""
+
+import pathlib
+import string
+
+from lab import namespace
+from lab import paths
+from lab import settings
+from lab import util
+
+
+def render(name: str, **values: object) -> str:
+    return string.Template((paths.TEMPLATES / name).read_text()).substitute(
+        values, data=paths.DATA, etc=paths.ETC, log=paths.LOG, venv=paths.VENV,
+        auth_url=namespace.CREDENTIALS['OS_AUTH_URL'],
+        mysql='mysql+pymysql://lab:lab@127.0.0.1',
+        rabbit='rabbit://guest:guest@127.0.0.1:5672/')
+
+
+def write(chosen: settings.Settings) -> None:
+    accounts = {
+        f'as_{user}': render('account.part', user=user).strip()
+        for user in ('glance', 'neutron', 'nova', 'placement')}
+    for template in (paths.TEMPLATES / 'etc').iterdir():
+        util.write(
+            paths.ETC / template.name,
+            render(f'etc/{template.name}', **accounts))
+    for template in (paths.TEMPLATES / 'libvirt').iterdir():
+        util.write(
+            pathlib.Path('/etc/libvirt', template.name), template.read_text())
+    for target in settings.TARGETS:
+        options = chosen.options.get(target, [])
+        if target == 'nova-compute' and chosen.sweep_interval is not None:
+            options = [
+                *options, 'compute.orphaned_interface_action=reap',
+                f'compute.orphaned_interface_interval={chosen.sweep_interval}']
+        util.write(
+            paths.ETC / f'{target}-extra.conf', settings.as_ini(options))

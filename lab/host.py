@@ -1,0 +1,96 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""The half of "up" and "down" that runs outside the lab."""
+
+from concurrent import futures
+import os
+import pathlib
+import shutil
+
+from lab.install import debian
+from lab.install import guest
+from lab.install import pypi
+from lab import namespace
+from lab import paths
+from lab import settings
+from lab import util
+from vifguard import errors
+
+# Every folder that the lab makes in paths.STATE. It deletes no other.
+_FOLDERS = (paths.CODE, paths.DATA, paths.ETC, paths.LOG)
+_MARK = paths.STATE / '.vifguard-lab'
+
+
+def _claim() -> None:
+    """Make sure that the state folder holds nobody else's files."""
+    if not _MARK.exists():
+        if paths.STATE.exists() and any(paths.STATE.iterdir()):
+            raise errors.Error(
+                f'{paths.STATE} is neither empty nor a lab: set VIFGUARD_LAB '
+                f'to a new folder')
+        paths.STATE.mkdir(parents=True, exist_ok=True)
+        _MARK.write_text('1\n')
+
+
+def _link(link: pathlib.Path, target: pathlib.Path) -> None:
+    link.parent.mkdir(exist_ok=True)
+    link.unlink(missing_ok=True)
+    link.symlink_to(target)
+
+
+def _install() -> None:
+    with futures.ThreadPoolExecutor() as pool:
+        packages, venv = pool.submit(debian.ensure), pool.submit(pypi.ensure)
+        _link(paths.DEBIAN, packages.result())
+        _link(paths.VENV, venv.result())
+
+
+def _prepare_data() -> None:
+    """Start the cloud afresh if it was made from other parts."""
+    stamp = util.digest(
+        util.stamp_of(paths.VENV), *sorted(guest.SCRIPTS.iterdir()))
+    if util.stamp_of(paths.DATA) != stamp:
+        if util.stamp_of(paths.DATA):
+            util.say("the lab's packages or guest changed: starting afresh")
+        with util.building(paths.DATA, stamp):
+            (paths.DATA / 'home').mkdir()
+    paths.LOG.mkdir(exist_ok=True)
+    for log in paths.LOG.glob('*.log'):
+        log.replace(log.with_suffix('.old'))
+
+
+def start() -> None:
+    """Install what is missing and create the namespaces, if they are down."""
+    if namespace.is_up():
+        return
+    debian.check()
+    _claim()
+    with util.locked(paths.STATE / 'host.lock'):
+        if not namespace.is_up():
+            namespace.stop()
+            _install()
+            _prepare_data()
+            namespace.start()
+
+
+def stop(wipe: bool) -> None:
+    if namespace.inside():
+        raise errors.Error('leave the lab\'s shell before you run "down"')
+    if not _MARK.exists():
+        return
+    namespace.stop()
+    if wipe:
+        settings.FILE.unlink(missing_ok=True)
+        (paths.DATA / '.stamp').unlink(missing_ok=True)
+        for folder in filter(os.path.exists, _FOLDERS):
+            shutil.rmtree(folder)

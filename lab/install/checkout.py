@@ -1,0 +1,93 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Install the checkout's current files, and patch a copy of Nova with them."""
+
+import os
+import pathlib
+import shutil
+import sys
+import tempfile
+
+from lab import paths
+from lab import util
+
+_SOURCES = (
+    'LICENSE', 'README.md', 'MANIFEST.in', 'pyproject.toml', 'setup.cfg',
+    'setup.py', 'doc', 'nova', 'releasenotes', 'series', 'tempest-plugin',
+    'vifguard',
+)
+
+
+def _files(*names: str) -> list[pathlib.Path]:
+    found = []
+    for name in names:
+        top = paths.CHECKOUT / name
+        found += [
+            file for file in (top, *sorted(top.rglob('*')))
+            if file.is_file() and file.suffix != '.pyc']
+    return found
+
+
+def digest(*names: str) -> str:
+    files = _files(*names)
+    return util.digest(
+        [str(file.relative_to(paths.CHECKOUT)) for file in files], *files)
+
+
+def install() -> None:
+    """Put vifguard and the tempest plugin on the path of every service."""
+    stamp = digest(*_SOURCES)
+    if util.stamp_of(paths.SITE) == stamp:
+        return
+    util.say('installing the checkout')
+    # Built from a copy, since setuptools leaves files beside its input.
+    with tempfile.TemporaryDirectory() as scratch:
+        copy, built = pathlib.Path(scratch, 'in'), pathlib.Path(scratch, 'out')
+        for file in _files(*_SOURCES):
+            target = copy / file.relative_to(paths.CHECKOUT)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(file, target)
+        util.run(
+            sys.executable, '-m', 'pip', 'install', '--no-deps', '--no-index',
+            '--no-build-isolation', '--no-compile', '--target', built,
+            copy, copy / 'tempest-plugin', cwd=copy,
+            env=dict(os.environ, PYTHONPATH=''))
+        with util.building(paths.SITE, stamp):
+            shutil.copytree(built, paths.SITE, dirs_exist_ok=True)
+
+
+def _link_or_copy(source: str, target: str) -> None:
+    try:
+        os.link(source, target)
+    except OSError:  # the lab and the cache are on two file systems
+        shutil.copy2(source, target)
+
+
+def patch_stamp() -> str:
+    return util.digest(
+        util.stamp_of(paths.VENV), digest('nova', 'vifguard/patching'))
+
+
+def patch() -> None:
+    """Give nova-compute a patched Nova of its own."""
+    stamp = patch_stamp()
+    if util.stamp_of(paths.PATCHED) == stamp:
+        return
+    util.say('patching a copy of Nova')
+    stock = paths.VENV / paths.SITE_PACKAGES
+    with util.building(paths.PATCHED, stamp):
+        for folder in (stock / 'nova', *stock.glob('nova-*.dist-info')):
+            shutil.copytree(
+                folder, paths.PATCHED / folder.name,
+                copy_function=_link_or_copy)
+        util.run(paths.SITE / 'bin/vifguard', 'apply', '--nova', paths.PATCHED)

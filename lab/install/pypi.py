@@ -1,0 +1,52 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""The virtualenv with OpenStack in it. Its Nova is never patched."""
+
+import pathlib
+import shutil
+import sys
+
+from lab import paths
+from lab import util
+from vifguard import errors
+
+_LOCK = paths.SOURCE / 'requirements.txt'
+_LIBVIRT = ('libvirt.py', 'libvirtmod.cpython-311-x86_64-linux-gnu.so')
+
+
+def _python() -> str:
+    if sys.version_info[:2] == (3, 11):
+        return sys.executable
+    found = shutil.which('python3.11')
+    if not found:
+        raise errors.Error('the lab needs python3.11 on the PATH')
+    return found
+
+
+def ensure() -> pathlib.Path:
+    folder = paths.CACHE / f'venv-{util.digest(_LOCK)}'
+    with util.locked(paths.CACHE / 'venv.lock'):
+        if not util.stamp_of(folder):
+            util.say('installing OpenStack from PyPI')
+            with util.building(folder, folder.name):
+                util.run(_python(), '-m', 'venv', folder)
+                util.run(
+                    folder / 'bin/python', '-m', 'pip', 'install', '--no-deps',
+                    '--no-compile', '--requirement', _LOCK)
+                # Debian's bindings need no compiler. The links lead
+                # somewhere once the lab has mounted its /usr.
+                for name in _LIBVIRT:
+                    (folder / paths.SITE_PACKAGES / name).symlink_to(
+                        f'/usr/lib/python3/dist-packages/{name}')
+            util.say('OpenStack is installed')
+    return folder

@@ -1,0 +1,175 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""The table of the lab's daemons."""
+
+from collections import abc
+import pathlib
+import socket
+
+from lab.install import checkout
+from lab import paths
+from lab import service
+from lab import settings
+from lab import util
+from vifguard import errors
+
+Check = abc.Callable[[service.Service], bool]
+
+OVS_DATABASE = paths.RUN / 'ovs.db'
+MARIADB = f'--defaults-file={paths.ETC}/mariadb.cnf'
+NOVA = ('nova.conf', 'nova-database.conf', 'nova-extra.conf')
+NEUTRON = ('neutron.conf', 'neutron-extra.conf')
+_COMPUTE = (
+    'nova.conf', 'nova-compute.conf', 'nova-extra.conf',
+    'nova-compute-extra.conf')
+
+
+def _files(names: abc.Iterable[str]) -> list[pathlib.Path]:
+    return [paths.ETC / name for name in names]
+
+
+def config_options(*names: str) -> list[str]:
+    return [f'--config-file={file}' for file in _files(names)]
+
+
+def _listens(port: int) -> Check:
+    def check(_: service.Service) -> bool:
+        with socket.socket() as probe:
+            return probe.connect_ex(('127.0.0.1', port)) == 0
+    return check
+
+
+def _logs(text: str) -> Check:
+    return lambda daemon: text in daemon.output()
+
+
+def _answers(*command: str) -> Check:
+    def check(_: service.Service) -> bool:
+        try:
+            util.run(*command)
+        except errors.Error:
+            return False
+        return True
+    return check
+
+
+def _api(
+    name: str, module: str, port: int, files: abc.Sequence[str], *code: str,
+) -> service.Service:
+    prefix = f'OS_{module.split(".")[0].upper()}_CONFIG'
+    listed = list(files)
+    if name == 'nova-api':
+        listed.insert(0, f'{paths.VENV}/etc/nova/api-paste.ini')
+    return service.Service(
+        name, ['python', '-m', 'lab.wsgi', module, port], _listens(port),
+        {f'{prefix}_DIR': str(paths.ETC), f'{prefix}_FILES': ';'.join(listed),
+         'ASGI_WORKERS': '1'},
+        [*_files(files), *code])
+
+
+def _daemon(
+    name: str, program: str, files: abc.Sequence[str], ready: Check,
+    *code: str,
+) -> service.Service:
+    return service.Service(
+        name, [program, *config_options(*files)], ready,
+        inputs=[*_files(files), *code])
+
+
+def _infrastructure() -> list[service.Service]:
+    rabbit = {
+        'RABBITMQ_NODENAME': 'rabbit@localhost',
+        'RABBITMQ_CONFIG_FILE': f'{paths.ETC}/rabbitmq.conf',
+        'RABBITMQ_ENABLED_PLUGINS_FILE': f'{paths.RUN}/rabbitmq-plugins',
+        'RABBITMQ_MNESIA_BASE': f'{paths.RUN}/rabbitmq',
+        'RABBITMQ_LOG_BASE': str(paths.LOG),
+        'RABBITMQ_LOGS': '-',
+        # One scheduler, and no spinning while it is idle.
+        'RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS':
+            '+S 1:1 +sbwt none +sbwtdcpu none +sbwtdio none',
+    }
+    return [
+        service.Service(
+            'epmd', ['epmd', '-address', '127.0.0.1'], _listens(4369)),
+        service.Service(
+            'rabbitmq', ['/usr/lib/rabbitmq/bin/rabbitmq-server'],
+            _listens(5672), rabbit),
+        service.Service(
+            'mariadb', ['mariadbd', MARIADB], _logs('ready for connections')),
+        service.Service(
+            'ovsdb',
+            ['ovsdb-server', OVS_DATABASE, '--pidfile',
+             '--remote=punix:/run/openvswitch/db.sock'],
+            _answers('ovs-vsctl', '--no-wait', 'init')),
+        service.Service(
+            'vswitchd',
+            ['/usr/lib/openvswitch-switch/ovs-vswitchd', '--pidfile'],
+            _answers('ovs-appctl', 'version')),
+        service.Service(
+            'virtlogd', ['virtlogd'],
+            lambda _: pathlib.Path('/run/libvirt/virtlogd-sock').exists()),
+        service.Service(
+            'libvirtd', ['libvirtd'], _answers('virsh', 'version')),
+    ]
+
+
+def _compute(chosen: settings.Settings) -> service.Service:
+    compute = _daemon(
+        'nova-compute', 'nova-compute', _COMPUTE,
+        _logs('Join ServiceGroup membership'))
+    if chosen.patched:
+        compute.env['PYTHONPATH'] = str(paths.PATCHED)
+        compute.inputs = [*compute.inputs, util.stamp_of(paths.PATCHED)]
+    return compute
+
+
+def table(chosen: settings.Settings) -> dict[str, service.Service]:
+    # Neutron runs code from the checkout only if it is told to load it.
+    guarded = 'vifguard' in ' '.join(chosen.options.get('neutron', []))
+    guard = checkout.digest('vifguard/guard') if guarded else ''
+    return {daemon.name: daemon for daemon in (
+        *_infrastructure(),
+        _api('keystone', 'keystone.wsgi.api', 5000, ['keystone.conf']),
+        _api('glance', 'glance.wsgi.api', 9292, ['glance-api.conf']),
+        _api('placement', 'placement.wsgi.api', 8778, ['placement.conf']),
+        _api('neutron-api', 'neutron.wsgi.api', 9696, NEUTRON, guard),
+        _daemon(
+            'neutron-rpc', 'neutron-rpc-server', NEUTRON,
+            _logs('Selected multiprocessing start method'), guard),
+        _daemon(
+            'neutron-ovs', 'neutron-openvswitch-agent', ['neutron.conf'],
+            _logs('iteration:0 completed')),
+        _daemon(
+            'neutron-l3', 'neutron-l3-agent',
+            ['neutron.conf', 'neutron-l3.conf'], _logs('L3 agent started')),
+        service.Service(
+            'proxy', ['python', '-m', 'lab.proxy'], _listens(9697),
+            inputs=[paths.SOURCE / 'proxy.py']),
+        _api('nova-api', 'nova.wsgi.osapi_compute', 8774, NOVA),
+        _daemon(
+            'nova-conductor', 'nova-conductor', NOVA,
+            _logs('Join ServiceGroup membership')),
+        _daemon(
+            'nova-scheduler', 'nova-scheduler', NOVA,
+            _logs('Join ServiceGroup membership')),
+        _compute(chosen),
+    )}
+
+
+def named(*names: str) -> list[service.Service]:
+    known = table(settings.load())
+    for name in names:
+        if name not in known:
+            raise errors.Error(
+                f'no service is called {name!r}; there are {", ".join(known)}')
+    return [known[name] for name in names]

@@ -1,0 +1,62 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""What the user has chosen for this lab. It outlasts "down"."""
+
+import dataclasses
+import json
+import re
+import typing as ty
+
+from lab import paths
+from lab import util
+from vifguard import errors
+
+FILE = paths.STATE / 'settings.json'
+TARGETS = ('nova', 'nova-compute', 'neutron')
+_VERSION = 1
+
+
+@dataclasses.dataclass
+class Settings:
+    patched: bool = True
+    # Set by the tests, and cleared by "up". It overrides the options.
+    sweep_interval: ty.Optional[int] = None
+    # SECTION.OPTION=VALUE words, for each of TARGETS.
+    options: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+
+    def save(self) -> None:
+        util.write(FILE, json.dumps(
+            {'version': _VERSION, **dataclasses.asdict(self)}, indent=2))
+
+
+def load() -> Settings:
+    if not FILE.exists():
+        return Settings()
+    try:
+        stored = json.loads(FILE.read_text())
+        if stored.pop('version') == _VERSION:
+            return Settings(**stored)
+    except (AttributeError, KeyError, TypeError, ValueError):
+        pass
+    raise errors.Error(
+        f'{FILE} is damaged or from another version of the lab: delete it')
+
+
+def as_ini(options: list[str]) -> str:
+    text = ''
+    for option in options:
+        parts = re.fullmatch(r'([\w-]+)\.(\w+)=([^\r\n]*)', option)
+        if not parts:
+            raise errors.Error(f'{option!r} is not SECTION.OPTION=VALUE')
+        text += '[{}]\n{} = {}\n'.format(*parts.groups())
+    return text

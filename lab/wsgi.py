@@ -1,0 +1,31 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Serve an OpenStack API on loopback: python -m lab.wsgi MODULE PORT."""
+
+import importlib
+import sys
+
+
+def main() -> None:
+    module, port = sys.argv[1:]
+    del sys.argv[1:]  # or oslo.config would parse them
+    application = importlib.import_module(module).application
+    # Only now: the application may have had eventlet patch the threads.
+    wsgi = importlib.import_module('cheroot.wsgi')
+    wsgi.Server(
+        ('127.0.0.1', int(port)), application, numthreads=20,
+        request_queue_size=128, timeout=120).safe_start()
+
+
+if __name__ == '__main__':
+    main()
