@@ -1,0 +1,54 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Hand stestr a choice of tests, which tools.suites describes.
+
+Discovery would import all of Nova's tests in every worker, which takes longer
+than running the few that are wanted. Import nothing of OpenStack here: Nova
+must get the chance to patch eventlet in first.
+"""
+
+import importlib
+import json
+import os
+import re
+import typing as ty
+import unittest
+
+
+def _flatten(suite: unittest.TestSuite) -> ty.Iterator[unittest.TestCase]:
+    for test in suite:
+        if isinstance(test, unittest.TestSuite):
+            yield from _flatten(test)
+        else:
+            yield test
+
+
+def _passes_on_stock(test: unittest.TestCase) -> bool:
+    method = getattr(test, test._testMethodName)
+    return bool(
+        getattr(method, 'passes_on_stock', False) or
+        re.search(r'\[.*\bpasses_on_stock\b.*\]', test.id()))
+
+
+def load_tests(
+    loader: unittest.TestLoader, tests: unittest.TestSuite, pattern: object,
+) -> unittest.TestSuite:
+    wanted = json.loads(os.environ['TEST_SELECTION'])
+    for name, regex in wanted['modules'].items():
+        module = importlib.import_module(name)
+        tests.addTests(
+            test for test in _flatten(loader.loadTestsFromModule(module))
+            if re.search(regex, test.id().removeprefix(name)) and
+            re.search(wanted['regex'], test.id()) and
+            wanted['passes_on_stock'] in (None, _passes_on_stock(test)))
+    return tests

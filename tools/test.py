@@ -1,0 +1,70 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Run our tests, and Nova's own for the paths we touch, on a patched Nova."""
+
+import argparse
+import sys
+
+from tools import suites
+from tools import tree
+
+NOVA_UNIT = {
+    'nova.tests.unit.compute.test_compute': 'interface',
+    'nova.tests.unit.compute.test_compute_mgr':
+        'interface|vif|external_instance_event|(init|cleanup)_host',
+    'nova.tests.unit.network.test_neutron': 'deallocate_port',
+    'nova.tests.unit.virt.libvirt.test_driver': 'interface|vif|test_cleanup',
+    'nova.tests.unit.virt.libvirt.test_vif': '',
+}
+NOVA_FUNCTIONAL = {
+    'nova.tests.functional.libvirt.test_pci_sriov_servers': 'AttachDetach',
+    'nova.tests.functional.test_servers_resource_request':
+        'interface_(attach|detach)',
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog='./run test', description=__doc__)
+    parser.add_argument(
+        'regex', nargs='?', default='', help='run only the matching tests')
+    regex = parser.parse_args().regex
+
+    nova = tree.build(suites.TREES / 'test', patched=True)
+    command = {**suites.ours('tests/patching'), **suites.ours('tests/audit')}
+    runs = [('the command', suites.CHECKOUT, command, 'eventlet')]
+    for mode in suites.concurrency_modes(nova.release):
+        runs += [
+            (f'our {kind} tests, {mode}', nova.root,
+             suites.ours(f'nova/tests/{kind}'), mode)
+            for kind in ('unit', 'functional')]
+    runs += [
+        ("Nova's unit tests", nova.root, NOVA_UNIT, 'eventlet'),
+        ("Nova's functional tests", nova.root, NOVA_FUNCTIONAL, 'eventlet')]
+
+    results = {}
+    for title, folder, modules, mode in runs:
+        print(f'\n== Nova {nova.version}: {title}', flush=True)
+        results[title] = suites.run(folder, modules, regex, mode)
+
+    print(f'\n== Nova {nova.version}, patched')
+    for title, result in results.items():
+        print(f'{title}: {result}')
+        for test in result.failed:
+            print(f'    FAILED {test}')
+    if not any(results.values()):
+        sys.exit('No test ran.')
+    return 0 if all(result.ok for result in results.values()) else 1
+
+
+if __name__ == '__main__':
+    sys.exit(main())

@@ -1,0 +1,94 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Build a Nova to test, out of hard links to the installed one.
+
+    python -m tools.tree DIR patched|stock
+
+"stock" is Nova's own source with only our files and edits under nova/tests/.
+Run Python in DIR, or with DIR on PYTHONPATH, to use the result. Never edit
+a file there in place: it is also the installed Nova's.
+"""
+
+import argparse
+import dataclasses
+import os
+import pathlib
+import shutil
+import sys
+
+from vifguard import errors
+from vifguard.patching import commands
+from vifguard.patching import installer
+from vifguard.patching import render
+from vifguard.patching import transaction
+from vifguard.patching import tree
+
+_MARK = '.made-by-tools.tree'
+
+
+def _link(original: str, copy: str) -> None:
+    try:
+        os.link(original, copy)
+    except OSError:
+        shutil.copy2(original, copy)
+
+
+def copy(folder: pathlib.Path) -> tree.Tree:
+    """Fill a folder with an unpatched copy of the installed Nova."""
+    installed = tree.find()
+    if (folder / _MARK).exists():
+        shutil.rmtree(folder)
+    elif folder.exists() and any(folder.iterdir()):
+        raise errors.Error(f'{folder} holds other files; name a new folder.')
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _MARK).touch()
+    for part in ('nova', 'nova-*.dist-info'):
+        for original in installed.root.glob(part):
+            shutil.copytree(
+                original, folder / original.name, copy_function=_link)
+    # Nova's fixtures look for api-paste.ini beside the package.
+    shutil.copytree(pathlib.Path(sys.prefix, 'etc/nova'), folder / 'etc/nova')
+    nova = dataclasses.replace(installed, root=folder.resolve())
+    installer.revert(nova)
+    return nova
+
+
+def build(folder: pathlib.Path, patched: bool) -> tree.Tree:
+    nova = copy(folder)
+    fix = commands.plan_for(nova)
+    # apply passes over a test file that does not fit. Here that is a fault.
+    files = {
+        path: render.render_file(path, fix.steps, nova.read)
+        for path in render.paths(fix.steps) if path.startswith('nova/tests/')}
+    if patched:
+        installer.apply(fix)
+    else:
+        transaction.commit(nova.root, [
+            transaction.Change(path, content)
+            for path, content in files.items() if content is not None])
+    return nova
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument('folder', metavar='DIR', type=pathlib.Path)
+    parser.add_argument('kind', choices=('patched', 'stock'))
+    args = parser.parse_args()
+    try:
+        print(f'{args.kind}: {build(args.folder, args.kind == "patched")}')
+    except errors.Error as error:
+        sys.exit(str(error))
+
+
+if __name__ == '__main__':
+    main()
