@@ -1,0 +1,171 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""A host to audit that needs neither libvirt nor OVS."""
+
+import io
+import json
+import pathlib
+import random
+import sys
+import types
+from unittest import mock
+
+import fixtures
+import testtools
+
+from tests.audit import standins
+from vifguard.audit import command
+from vifguard.audit import model
+from vifguard.audit import switch
+from vifguard import cli
+
+NO_DOMAIN = 42
+
+
+class LibvirtError(Exception):
+    def get_error_code(self):
+        return self.args[0]
+
+
+class Domain:
+    """A virDomain. Set live or persistent to None to take that XML away."""
+
+    def __init__(self, uuid, name, ports):
+        self.uuid = uuid
+        self.name = name
+        self.ports = ports
+        self.nova = True
+        self.live = [standins.nic_xml(port) for port in ports]
+        self.persistent = list(self.live)
+        self.metadata = [port['id'] for port in ports]
+
+    def add_nic(self, xml):
+        self.live.append(xml)
+        self.persistent.append(xml)
+
+    def drop_nic(self):
+        self.live.pop()
+        self.persistent.pop()
+
+    def isActive(self):
+        return self.live is not None
+
+    def isPersistent(self):
+        return self.persistent is not None
+
+    def XMLDesc(self, inactive):
+        return standins.domain_xml(
+            self.uuid, self.name, self.persistent if inactive else self.live,
+            self.metadata, self.nova)
+
+
+class AuditTestCase(testtools.TestCase):
+    """Runs the whole command on a host with one healthy server, self.vm."""
+
+    def setUp(self):
+        super().setUp()
+        self.rng = random.Random(0)
+        self.folder = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
+        self.useFixture(fixtures.EnvironmentVariable('HOME', str(self.folder)))
+        self.useFixture(fixtures.EnvironmentVariable('no_proxy', '127.0.0.1'))
+        self.useFixture(fixtures.FakeLogger())
+        self.cloud = self.useFixture(standins.Cloud())
+        self.conf = self.folder / 'nova.conf'
+        self.conf.write_text(self.cloud.nova_conf())
+
+        self.domains = []
+        self.libvirt = types.SimpleNamespace(
+            libvirtError=LibvirtError, VIR_ERR_NO_DOMAIN=NO_DOMAIN,
+            VIR_DOMAIN_XML_INACTIVE=2, registerErrorHandler=mock.Mock(),
+            openReadOnly=mock.Mock())
+        self.libvirt.openReadOnly().listAllDomains = lambda: self.domains
+        self.set_module('libvirt', self.libvirt)
+
+        self.plugs = []
+        self.switch_class = self.useFixture(
+            fixtures.MockPatchObject(switch, 'Switch')).mock
+        self.switch = self.switch_class.return_value
+        self.switch.plugs.side_effect = lambda: list(self.plugs)
+        self.switch.remove.side_effect = self.plugs.remove
+        self.switch.network_ids.return_value = set()
+
+        # What happens on the host during each wait between two looks.
+        self.meanwhile = []
+        self.sleep = self.useFixture(
+            fixtures.MockPatch('vifguard.audit.auditor.time')).mock.sleep
+        self.sleep.side_effect = (
+            lambda seconds: self.meanwhile and self.meanwhile.pop(0)())
+
+        self.vm = self.boot('web')
+        self.port = self.vm.ports[-1]
+
+    def set_module(self, name, module):
+        if name in sys.modules:
+            self.addCleanup(sys.modules.__setitem__, name, sys.modules[name])
+        else:
+            self.addCleanup(sys.modules.pop, name)
+        sys.modules[name] = module
+
+    def new_port(self, server, **fields):
+        port = {**standins.make_port(self.rng, server), **fields}
+        self.cloud.ports[port['id']] = port
+        return port
+
+    def delete_port(self, port):
+        del self.cloud.ports[port['id']]
+
+    def plug(self, port, name=None):
+        self.plugs.append(model.Plug(
+            name or standins.device(port), port['id'], port['mac_address'],
+            port['device_id']))
+
+    def boot(self, name):
+        server = standins.make_id(self.rng)
+        ports = [self.new_port(server), self.new_port(server)]
+        for port in ports:
+            self.plug(port)
+        self.domains.append(Domain(server, name, ports))
+        return self.domains[-1]
+
+    def audit(self, *args, config=True, terminal=False):
+        """Return the exit status. The output is in self.out and self.err."""
+        app = cli.App()
+        app.stdout, app.stderr = io.StringIO(), io.StringIO()
+        app.stderr.isatty = lambda: terminal
+        app.command_manager.add_command('audit', command.Audit)
+        if config:
+            args = ('--config-file', str(self.conf), *args)
+        status = app.run(['audit', *args])
+        self.out, self.err = app.stdout.getvalue(), app.stderr.getvalue()
+        return status
+
+    def assertFinds(self, *expected, args=()):
+        """Take (problem, port) pairs, and return the findings."""
+        self.assertEqual(3, self.audit('-f', 'json', *args), self.err)
+        findings = json.loads(self.out)
+        self.assertEqual(
+            sorted((problem, port['id']) for problem, port in expected),
+            sorted((each['problem'], each['port']) for each in findings))
+        return findings
+
+    def assertClean(self, *args, **kwargs):
+        self.assertEqual(0, self.audit(*args, **kwargs), self.out + self.err)
+        self.assertEqual('', self.out)
+        self.assertIn(': clean.', self.err)
+
+    def assertFails(self, cause, *args, **kwargs):
+        self.assertEqual(1, self.audit(*args, **kwargs), self.out + self.err)
+        self.assertEqual('', self.out)
+        self.assertEqual(1, len(self.err.splitlines()), self.err)
+        self.assertIn(cause, self.err)
+        self.assertNotIn(standins.PASSWORD, self.err)

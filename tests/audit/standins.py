@@ -1,0 +1,217 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""What the audit talks to, for its tests and its benchmark."""
+
+import collections
+from http import server as http_server
+import json
+import os
+import shutil
+import subprocess
+import threading
+import time
+from urllib import parse
+import uuid
+from xml.sax import saxutils
+
+import fixtures
+
+HOST = 'compute-1'
+PASSWORD = 'correct-horse'
+
+NOVA_CONF = """\
+[DEFAULT]
+host = {host}
+
+[neutron]
+auth_type = v3password
+auth_url = {url}/v3
+username = neutron
+password = {password}
+project_name = service
+user_domain_name = Default
+project_domain_name = Default
+"""
+
+
+def make_id(rng):
+    return str(uuid.UUID(int=rng.getrandbits(128), version=4))
+
+
+def make_port(rng, server):
+    octets = ':'.join(f'{rng.getrandbits(8):02x}' for _ in range(5))
+    return {
+        'id': make_id(rng), 'mac_address': f'fa:{octets}', 'device_id': server,
+        'device_owner': 'compute:nova', 'revision_number': 1,
+        'binding:host_id': HOST, 'binding:vif_type': 'ovs',
+        'binding:vnic_type': 'normal', 'binding:profile': {}}
+
+
+def device(port, prefix='tap'):
+    return prefix + port['id'][:11]
+
+
+def external_ids(port):
+    return {'iface-id': port['id'], 'attached-mac': port['mac_address'],
+            'iface-status': 'active', 'vm-uuid': port['device_id']}
+
+
+def nic_xml(port, kind='ethernet', backend=None):
+    if backend is None:
+        backend = f'<target dev="{device(port)}"/>'
+    return (f'<interface type="{kind}"><mac address="{port["mac_address"]}"/>'
+            f'{backend}<model type="virtio"/></interface>')
+
+
+def domain_xml(server, name, nics, port_ids=(), nova=True):
+    ports = ''.join(f'<nova:port uuid="{each}"/>' for each in port_ids)
+    metadata = (
+        '<metadata><nova:instance '
+        'xmlns:nova="http://openstack.org/xmlns/libvirt/nova/1.1">'
+        f'<nova:name>{saxutils.escape(name)}</nova:name>'
+        f'<nova:ports>{ports}</nova:ports></nova:instance></metadata>')
+    return (
+        f'<domain type="test"><name>instance-{server[:8]}</name>'
+        f'<uuid>{server}</uuid>{metadata if nova else ""}'
+        '<memory>1024</memory><os><type>hvm</type></os>'
+        f'<devices>{"".join(nics)}</devices></domain>')
+
+
+class Cloud(fixtures.Fixture):
+    """Keystone's login and Neutron's read-only calls, on loopback."""
+
+    def _setUp(self):
+        self.ports = {}
+        self.networks = set()
+        self.admin = True
+        self.password = PASSWORD
+        # By the start of a path: the (status, body) to answer with.
+        self.overrides = {}
+        self.requests = []
+        self._index = None
+
+        httpd = http_server.ThreadingHTTPServer(('127.0.0.1', 0), _Handler)
+        httpd.cloud = self
+        self.url = f'http://127.0.0.1:{httpd.server_port}'
+        threading.Thread(
+            target=httpd.serve_forever, args=[0.01], daemon=True).start()
+        self.addCleanup(httpd.server_close)
+        self.addCleanup(httpd.shutdown)
+
+    def nova_conf(self):
+        return NOVA_CONF.format(host=HOST, url=self.url, password=PASSWORD)
+
+    def freeze(self):
+        """Index the ports, which must not change from here on."""
+        self._index = self._build_index()
+
+    def _build_index(self):
+        index = collections.defaultdict(list)
+        for port in self.ports.values():
+            for field in ('id', 'device_id', 'mac_address'):
+                index[field, port[field]].append(port)
+        return index
+
+    def login(self, request):
+        user = request['auth']['identity']['password']['user']
+        if user['password'] != self.password:
+            return 401, {'error': {'message': 'Authentication is required.'}}
+        endpoints = [{'interface': each, 'url': self.url}
+                     for each in ('internal', 'public')]
+        return 201, {'token': {
+            'expires_at': '2999-01-01T00:00:00Z', 'methods': ['password'],
+            'catalog': [{'type': 'network', 'endpoints': endpoints}]}}
+
+    def get(self, target):
+        self.requests.append(target)
+        for start, reply in self.overrides.items():
+            if target.startswith(start):
+                return reply
+        url = parse.urlsplit(target)
+        query = parse.parse_qs(url.query)
+        if url.path == '/v2.0/ports':
+            fields = query.pop('fields')
+            [(field, values)] = query.items()
+            index = self._index or self._build_index()
+            return 200, {'ports': [
+                self._view(port, fields)
+                for value in values for port in index[field, value]]}
+        collection, _, key = url.path.rpartition('/')
+        if collection == '/v2.0/ports' and key in self.ports:
+            return 200, {'port': self._view(self.ports[key], self.ports[key])}
+        if key in self.networks and self.admin:
+            return 200, {'network': {'provider:network_type': 'vxlan'}}
+        kind = 'Port' if collection == '/v2.0/ports' else 'Network'
+        return 404, {'NeutronError': {
+            'type': f'{kind}NotFound', 'message': 'Not found', 'detail': ''}}
+
+    def _view(self, port, fields):
+        return {
+            field: port[field] for field in fields
+            if field in port and (self.admin or 'binding:' not in field)}
+
+
+class _Handler(http_server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self._reply(*self.server.cloud.get(self.path))
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers['Content-Length']))
+        self._reply(*self.server.cloud.login(json.loads(body)))
+
+    def _reply(self, status, body):
+        data = (body if isinstance(body, str) else json.dumps(body)).encode()
+        self.send_response(status)
+        self.send_header('Content-Type', 'application/json')
+        self.send_header('Content-Length', str(len(data)))
+        self.send_header('X-Subject-Token', 'a-token')
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, *args):
+        pass
+
+
+class Ovsdb(fixtures.Fixture):
+    """A real ovsdb-server with an empty br-int, and no switch behind it."""
+
+    @staticmethod
+    def executable():
+        path = os.pathsep.join([os.environ.get('PATH', ''), '/usr/sbin'])
+        return shutil.which('ovsdb-server', path=path)
+
+    def _setUp(self):
+        folder = self.useFixture(fixtures.TempDir()).path
+        self.address = f'unix:{folder}/db.sock'
+        subprocess.run(['ovsdb-tool', 'create', f'{folder}/db'], check=True)
+        process = subprocess.Popen(
+            [self.executable(), f'{folder}/db', f'--remote=p{self.address}',
+             f'--unixctl={folder}/ctl', '--verbose=off'])
+        self.addCleanup(process.wait)
+        self.addCleanup(process.kill)
+        for _ in range(1000):
+            if os.path.exists(f'{folder}/ctl'):
+                break
+            time.sleep(0.01)
+        self.vsctl('--retry', 'init', '--', 'add-br', 'br-int')
+
+    def vsctl(self, *args):
+        return subprocess.check_output(
+            ['ovs-vsctl', f'--db={self.address}', '--no-wait', '--timeout=600',
+             *args], text=True)
+
+    def add_port(self, name, ids, *settings):
+        self.vsctl(
+            'add-port', 'br-int', name, '--', 'set', 'Interface', name,
+            'mtu_request=1500', *settings,
+            *(f'external_ids:{key}="{value}"' for key, value in ids.items()))

@@ -1,0 +1,121 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""What --delete removes, and what it leaves."""
+
+from unittest import mock
+
+from tests.audit import base
+from tests.audit import standins
+from vifguard.audit import deadline
+from vifguard import errors
+
+
+class DeleteTest(base.AuditTestCase):
+    def leftover(self, prefix='tap'):
+        port = standins.make_port(self.rng, self.vm.uuid)
+        self.plug(port, standins.device(port, prefix))
+        return port
+
+    def test_nothing_is_deleted_unasked(self):
+        self.assertFinds(('ovs-leftover', self.leftover()))
+        self.switch.remove.assert_not_called()
+
+    def test_deletes_the_leftover_alone(self):
+        healthy = list(self.plugs)
+        self.leftover()
+        self.assertEqual(4, self.audit('--delete'))
+        self.assertIn('Deleted.', self.out)
+        self.assertEqual(healthy, self.plugs)
+        self.assertClean('--delete')
+
+    def test_zombie_keeps_its_ovs_port_and_the_status_stays_found(self):
+        self.delete_port(self.port)
+        kept = list(self.plugs)
+        self.assertFinds(
+            ('ovs-leftover', self.leftover()), ('port-gone', self.port),
+            args=['--delete'])
+        self.assertEqual(kept, self.plugs)
+
+    def test_hybrid_plug_and_representor_in_use_are_kept(self):
+        tap, vf = self.leftover('qvo'), self.leftover()
+        self.plugs[-1] = self.plugs[-1]._replace(name='eth0_3')
+        self.vm.add_nic(standins.nic_xml(tap, 'bridge'))
+        self.vm.add_nic(standins.nic_xml(vf, 'hostdev', ''))
+        self.assertFinds(
+            ('port-gone', tap), ('port-gone', vf), args=['--delete'])
+        self.switch.remove.assert_not_called()
+
+    def test_nothing_is_deleted_without_a_witness(self):
+        self.leftover()
+        self.cloud.admin = False
+        self.assertFails('Cannot tell', '--delete')
+        self.switch.remove.assert_not_called()
+
+    def test_port_that_a_domain_takes_up_at_the_last_moment_is_kept(self):
+        port = self.leftover()
+        taker = base.Domain(standins.make_id(self.rng), 'late', [port])
+        self.libvirt.openReadOnly().listAllDomains = mock.Mock(
+            side_effect=[self.domains, self.domains, [taker]])
+        self.assertEqual(3, self.audit('--delete'))
+        self.switch.remove.assert_not_called()
+
+    def test_carries_on_past_a_failure(self):
+        self.leftover()
+        self.leftover()
+        self.switch.remove.side_effect = [errors.Error('Read-only.'), None]
+        self.assertEqual(1, self.audit('--delete'))
+        self.assertEqual(1, self.out.count('Deleted.'))
+        self.assertIn('Read-only.', self.err)
+
+    def test_stops_when_ovsdb_hangs(self):
+        self.leftover()
+        self.leftover()
+        self.switch.remove.side_effect = deadline.Expired('Stuck.')
+        self.assertEqual(1, self.audit('--delete'))
+        self.switch.remove.assert_called_once()
+
+    def test_misspelt_column_is_refused_before_deleting(self):
+        self.leftover()
+        self.assertFails('No column prot', '--delete', '-c', 'prot')
+        self.switch.remove.assert_not_called()
+
+    def hybrid_leftover(self, *members):
+        """Return netlink, where the bridge has index 1 and the veth 2."""
+        port = self.leftover('qvo')
+        pyroute2 = mock.MagicMock(NetlinkError=OSError)
+        self.set_module('pyroute2', pyroute2)
+        netlink = pyroute2.IPRoute().__enter__()
+        indexes = {
+            standins.device(port, 'qbr'): [1],
+            standins.device(port, 'qvo'): [2]}
+        netlink.link_lookup = lambda ifname: indexes[ifname]
+        netlink.get_links.return_value = [
+            mock.Mock(get_attr={
+                'IFLA_IFNAME': standins.device(port, prefix),
+                'IFLA_MASTER': 1}.get)
+            for prefix in members]
+        return netlink
+
+    def test_hybrid_plug_loses_its_bridge_and_veth(self):
+        netlink = self.hybrid_leftover('qvb')
+        self.assertEqual(4, self.audit('--delete'))
+        self.assertEqual(
+            [mock.call('del', index=1), mock.call('del', index=2)],
+            netlink.link.call_args_list)
+
+    def test_bridge_that_holds_another_device_is_kept(self):
+        netlink = self.hybrid_leftover('qvb', 'tap')
+        self.assertEqual(1, self.audit('--delete'))
+        self.assertIn('still holds tap', self.err)
+        netlink.link.assert_not_called()
+        self.switch.remove.assert_not_called()

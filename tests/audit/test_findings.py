@@ -1,0 +1,251 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""What the audit accuses, and what it must not."""
+
+from unittest import mock
+
+from tests.audit import base
+from tests.audit import standins
+
+NO_ID = {'id': ''}
+
+
+class FaultTest(base.AuditTestCase):
+    def test_nic_of_a_deleted_port(self):
+        self.delete_port(self.port)
+        self.assertEqual([{
+            'server': self.vm.uuid, 'name': 'web', 'port': self.port['id'],
+            'mac': self.port['mac_address'],
+            'device': standins.device(self.port), 'problem': 'port-gone',
+            'detail': 'Live and persistent NIC of a deleted port.',
+            'remedy': 'Patch Nova, or hard-reboot the server.',
+        }], self.assertFinds(('port-gone', self.port)))
+
+    def test_persistent_only_nic_is_named_by_the_metadata(self):
+        self.delete_port(self.port)
+        self.vm.live.pop()
+        self.plugs.pop()
+        [finding] = self.assertFinds(('port-gone', self.port))
+        self.assertIn('Persistent-only', finding['detail'])
+
+    def test_live_only_nic_is_named_by_its_ovs_port(self):
+        self.delete_port(self.port)
+        self.vm.persistent.pop()
+        self.vm.metadata.pop()
+        [finding] = self.assertFinds(('port-gone', self.port))
+        self.assertIn('Live-only', finding['detail'])
+
+    def test_nic_plugged_by_libvirt_is_named_by_its_virtualport(self):
+        port = standins.make_port(self.rng, self.vm.uuid)
+        self.vm.add_nic(standins.nic_xml(port, 'bridge', (
+            f'<virtualport><parameters interfaceid="{port["id"]}"/>'
+            f'</virtualport>')))
+        self.assertFinds(('port-gone', port))
+
+    def test_zombie_of_a_stopped_server(self):
+        self.delete_port(self.port)
+        self.vm.live = None
+        self.assertFinds(('port-gone', self.port))
+
+    def test_nics_that_nothing_names(self):
+        tap, vf = (standins.make_port(self.rng, '') for _ in range(2))
+        self.vm.add_nic(standins.nic_xml(tap))
+        self.vm.add_nic(standins.nic_xml(vf, 'hostdev', ''))
+        self.assertFinds(('port-unknown', NO_ID), ('port-unknown', NO_ID))
+
+    def test_disowned_port(self):
+        self.port['device_id'] = ''
+        self.assertFinds(('port-disowned', self.port))
+
+    def test_disowned_port_is_found_by_mac_when_nothing_names_it(self):
+        port = self.new_port('')
+        self.vm.add_nic(standins.nic_xml(port))
+        self.assertFinds(('port-disowned', port))
+
+    def test_port_of_another_server(self):
+        other = self.boot('db')
+        self.port['device_id'] = other.uuid
+        other.add_nic(standins.nic_xml(self.port))
+        [finding] = self.assertFinds(('port-foreign', self.port))
+        self.assertEqual(self.vm.uuid, finding['server'])
+        self.assertIn(other.uuid, finding['detail'])
+
+    def test_new_port_with_the_zombies_mac_does_not_hide_it(self):
+        self.delete_port(self.port)
+        twin = self.new_port(
+            self.vm.uuid, mac_address=self.port['mac_address'])
+        self.vm.add_nic(standins.nic_xml(twin))
+        self.assertFinds(
+            ('port-gone', self.port), ('duplicate-mac', self.port),
+            ('duplicate-mac', twin))
+
+    def test_port_without_nic(self):
+        self.vm.drop_nic()
+        self.assertFinds(('nic-missing', self.port))
+        self.assertEqual([mock.call(5)] * 12, self.sleep.call_args_list)
+
+    def test_port_whose_nic_the_running_guest_lacks(self):
+        self.vm.live.pop()
+        self.assertFinds(('nic-missing', self.port))
+
+    def test_port_without_nic_when_neutron_calls_the_host_otherwise(self):
+        for port in self.vm.ports:
+            port['binding:host_id'] = 'compute-1.example.org'
+        self.vm.drop_nic()
+        self.assertFinds(('nic-missing', self.port))
+
+    def test_ovs_port_that_outlived_its_server(self):
+        other = self.boot('db')
+        self.domains.remove(other)
+        self.delete_port(other.ports[0])
+        self.assertFinds(('ovs-leftover', other.ports[0]))
+
+    def test_server_option_takes_an_id_or_either_name(self):
+        other = self.boot('db')
+        self.delete_port(self.port)
+        for port in other.ports:
+            self.delete_port(port)
+        for name in ('db', other.uuid.upper(), f'instance-{other.uuid[:8]}'):
+            self.assertFinds(
+                *(('port-gone', port) for port in other.ports),
+                args=['--server', name])
+        self.assertFails('No server mail is on this host', '--server', 'mail')
+
+
+class HealthyTest(base.AuditTestCase):
+    def test_healthy_host_takes_one_look_and_a_request_per_100_servers(self):
+        for number in range(100):
+            self.boot(f'vm-{number}')
+        self.assertClean()
+        self.assertEqual(2, len(self.cloud.requests))
+        self.sleep.assert_not_called()
+
+    def test_empty_host(self):
+        self.domains.clear()
+        self.plugs.clear()
+        self.assertClean()
+
+    def test_slow_attach(self):
+        port = self.new_port(self.vm.uuid)
+        self.meanwhile = [lambda: None] * 10 + [
+            lambda: self.vm.add_nic(standins.nic_xml(port))]
+        self.assertClean()
+
+    def test_detach_between_reading_libvirt_and_neutron(self):
+        self.port['device_id'] = ''
+        self.meanwhile = [self.vm.drop_nic]
+        self.assertClean()
+
+    def test_port_caught_in_two_detaches_running(self):
+        self.port['device_id'] = ''
+        self.meanwhile = [lambda: self.port.update(revision_number=5)]
+        self.assertClean()
+
+    def test_guest_slow_to_let_go_of_a_nic(self):
+        self.vm.persistent.pop()
+        self.assertClean()
+
+    def test_nova_is_handling_the_ports_deletion(self):
+        self.delete_port(self.port)
+        self.meanwhile = [self.vm.drop_nic]
+        self.assertClean()
+
+    def test_incoming_migration(self):
+        arriving, expected = self.boot('arriving'), self.boot('expected')
+        arriving.persistent = None
+        self.domains.remove(expected)
+        for port in arriving.ports + expected.ports:
+            port['binding:host_id'] = 'compute-2'
+        self.assertClean()
+
+    def test_server_that_moved_away_and_gained_a_port(self):
+        moved = self.boot('moved')
+        moved.live = None
+        for port in [*moved.ports, self.new_port(moved.uuid)]:
+            port['binding:host_id'] = 'compute-2'
+        self.assertClean()
+
+    def test_vf_unplugged_for_a_migration(self):
+        self.new_port(self.vm.uuid, **{
+            'binding:vnic_type': 'direct',
+            'binding:profile': {'migrating_to': 'compute-2'}})
+        self.assertClean()
+
+    def test_vf_unplugged_for_a_suspend(self):
+        self.new_port(self.vm.uuid, **{'binding:vnic_type': 'direct'})
+        self.vm.live = None
+        self.assertClean()
+
+    def test_ports_that_never_have_a_nic(self):
+        self.new_port(self.vm.uuid, device_owner='trunk:subport')
+        self.new_port(self.vm.uuid, **{'binding:vnic_type': 'direct-physical'})
+        self.assertClean()
+
+    def test_macvtap_is_one_nic_under_two_names(self):
+        port = self.new_port(self.vm.uuid)
+        self.vm.live.append(
+            standins.nic_xml(port, 'direct', '<target dev="macvtap0"/>'))
+        self.vm.persistent.append(standins.nic_xml(port, 'direct', ''))
+        self.assertClean()
+        self.assertIn('3 NICs', self.err)
+
+    def test_domain_that_is_not_novas_keeps_its_nics_and_ovs_ports(self):
+        other = self.boot('appliance')
+        other.nova = False
+        for port in other.ports:
+            self.delete_port(port)
+        self.assertClean()
+
+    def test_nic_that_nova_did_not_add(self):
+        self.vm.add_nic(standins.nic_xml(
+            {'mac_address': '52:54:00:00:00:01'}, 'network',
+            '<target dev="vnet0"/>'))
+        self.assertClean()
+
+    def test_same_mac_in_two_servers(self):
+        other = self.boot('db')
+        other.add_nic(standins.nic_xml(
+            self.new_port(other.uuid, mac_address=self.port['mac_address'])))
+        self.assertClean()
+
+    def test_domain_deleted_while_being_read(self):
+        self.boot('db').XMLDesc = mock.Mock(
+            side_effect=base.LibvirtError(base.NO_DOMAIN))
+        self.assertClean()
+
+    def test_port_that_a_listing_omits_is_not_gone(self):
+        self.cloud.overrides['/v2.0/ports?id='] = (200, {'ports': []})
+        self.plug(self.new_port(self.vm.uuid, device_owner='trunk:subport'))
+        self.assertClean()
+
+
+class WitnessTest(base.AuditTestCase):
+    def test_another_clouds_neutron(self):
+        self.cloud.ports.clear()
+        self.assertFails('Cannot tell', '-f', 'json')
+
+    def test_account_without_admin_rights_never_hears_clean(self):
+        self.cloud.admin = False
+        self.assertFails('Cannot tell')
+        self.assertNotIn('clean', self.err)
+
+    def test_network_vouches_for_a_host_that_lost_every_port(self):
+        self.cloud.ports.clear()
+        self.cloud.networks.add('private')
+        self.switch.network_ids.return_value = {'private'}
+        self.assertFinds(*(('port-gone', port) for port in self.vm.ports))
+
+    def test_404_from_a_proxy_is_not_gone(self):
+        self.delete_port(self.port)
+        self.cloud.overrides['/v2.0/ports/'] = (404, 'No such\nbackend')
+        self.assertFails('exists: No such backend')

@@ -1,0 +1,107 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""nova.conf and clouds.yaml, as people and deployment tools write them."""
+
+import json
+
+import fixtures
+
+from tests.audit import base
+from tests.audit import standins
+
+
+class SettingsTest(base.AuditTestCase):
+    def write(self, name, content):
+        path = self.folder / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(content)
+        return str(path)
+
+    def replace_password_line(self, line):
+        self.conf.write_text(self.cloud.nova_conf().replace(
+            f'password = {standins.PASSWORD}', line))
+
+    def test_bom_crlf_comments_and_quotes(self):
+        self.cloud.password = 'a#b$c'
+        self.replace_password_line('# old\n; older\npassword="a#b$$c" ')
+        self.conf.write_bytes(
+            b'\xef\xbb\xbf' + self.conf.read_bytes().replace(b'\n', b'\r\n') +
+            b'# Latin-1: \xe9')
+        self.assertClean()
+
+    def test_later_files_and_directories_win(self):
+        self.cloud.password = 'new'
+        self.write('conf.d/10-secret.conf', '[neutron]\npassword = new')
+        stale = self.write('stale.conf', '[neutron]\npassword = stale')
+        folder = str(self.folder / 'conf.d')
+        self.assertClean('--config-file', stale, '--config-dir', folder)
+        self.assertFails(
+            'refused', '--config-dir', folder, '--config-file', stale)
+
+    def test_novas_usual_files_give_the_addresses(self):
+        self.write('.nova/nova.conf', self.cloud.nova_conf())
+        self.write('.nova/nova-compute.conf', (
+            '[DEFAULT]\nmy_ip = 127.0.0.1\n'
+            '[libvirt]\nconnection_uri = test:///default\n'
+            '[os_vif_ovs]\novsdb_connection = tcp:$my_ip:1'))
+        self.assertClean(config=False)
+        self.libvirt.openReadOnly.assert_called_with('test:///default')
+        self.switch_class.assert_called_with(['tcp:127.0.0.1:1'], 20)
+
+    def test_auth_section(self):
+        self.conf.write_text(self.cloud.nova_conf().replace(
+            '[neutron]', '[neutron]\nauth_section = account\n[account]'))
+        self.assertClean()
+
+    def test_missing_file(self):
+        absent = str(self.folder / 'absent.conf')
+        self.assertFails(absent, '--config-file', absent)
+
+    def test_no_credentials(self):
+        self.conf.write_text('[DEFAULT]\n')
+        self.assertFails(f'No [neutron] auth_type in {self.conf}')
+
+    def test_bad_line_is_located_but_not_quoted(self):
+        self.replace_password_line(f'password {standins.PASSWORD}')
+        self.assertFails(f'{self.conf}, line 8')
+
+    def test_dollar_in_a_password_does_not_give_it_away(self):
+        self.replace_password_line('password = a$secret')
+        self.assertFails('Write $$')
+        self.assertNotIn('secret', self.err)
+
+    def test_utf16(self):
+        self.conf.write_text(self.cloud.nova_conf(), encoding='utf-16')
+        self.assertFails('not UTF-8')
+
+    def test_oversized_file(self):
+        self.conf.write_text('#' * (4 * 1024 * 1024 + 1))
+        self.assertFails('limit of 4 MiB')
+
+    def use_clouds_yaml(self, content):
+        self.conf.write_text('')
+        self.useFixture(fixtures.EnvironmentVariable(
+            'OS_CLIENT_CONFIG_FILE', self.write('clouds.yaml', content)))
+
+    def test_os_cloud(self):
+        self.use_clouds_yaml(json.dumps({'clouds': {'mine': {
+            'auth_type': 'v3password',
+            'auth': {
+                'auth_url': f'{self.cloud.url}/v3', 'user_id': 'admin',
+                'password': standins.PASSWORD, 'project_id': 'admin'}}}}))
+        self.assertClean('--os-cloud', 'mine')
+        self.assertFails('Cloud yours was not found', '--os-cloud', 'yours')
+
+    def test_bad_clouds_yaml_is_not_quoted(self):
+        self.use_clouds_yaml(f'clouds:\n  password: @{standins.PASSWORD}')
+        self.assertFails('clouds.yaml', '--os-cloud', 'mine')

@@ -1,0 +1,109 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Talking to OVSDB."""
+
+import random
+import socket
+import threading
+
+import fixtures
+import testtools
+
+from tests.audit import standins
+from vifguard.audit import model
+from vifguard.audit import switch
+from vifguard import errors
+
+
+@testtools.skipUnless(standins.Ovsdb.executable(), 'needs ovsdb-server')
+class RealOvsdbTest(testtools.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.ovsdb = self.useFixture(standins.Ovsdb())
+        # The first address shows that an absent one is passed over.
+        self.switch = switch.Switch(
+            [self.ovsdb.address + '.absent', self.ovsdb.address], 60)
+        port = standins.make_port(random.Random(0), 'server')
+        self.ids = standins.external_ids(port)
+        self.plug = model.Plug(
+            'tap1', port['id'], port['mac_address'], 'server')
+        self.ovsdb.add_port('tap1', self.ids)
+
+    def test_lists_only_guests_ports(self):
+        self.ovsdb.add_port('qr-veth', {'iface-id': 'router'})
+        self.ovsdb.add_port('dhcp', self.ids, 'type=internal')
+        self.ovsdb.add_port('spi-trunk', self.ids, 'type=patch')
+        self.ovsdb.add_port('container', {**self.ids, 'owner': 'kuryr'})
+        self.ovsdb.add_port('tap2', {'iface-id': 'port', 'vm-id': 'old'})
+        self.assertEqual(
+            [self.plug, model.Plug('tap2', 'port', '', 'old')],
+            sorted(self.switch.plugs()))
+
+    def test_network_ids(self):
+        self.ovsdb.vsctl('set', 'Port', 'tap1', 'other_config:net_uuid=net')
+        self.assertEqual({'net'}, self.switch.network_ids())
+
+    def test_remove_takes_one_port_and_can_be_repeated(self):
+        self.ovsdb.add_port('tap2', self.ids)
+        self.switch.remove(self.plug)
+        self.switch.remove(self.plug)
+        self.assertEqual('tap2\n', self.ovsdb.vsctl('list-ports', 'br-int'))
+
+    def test_port_plugged_again_under_its_name_is_kept(self):
+        self.assertRaises(
+            errors.Error, self.switch.remove,
+            self.plug._replace(port_id='earlier'))
+        self.assertEqual([self.plug], self.switch.plugs())
+
+
+class TransportTest(testtools.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.listener = socket.create_server(('127.0.0.1', 0))
+        self.addCleanup(self.listener.close)
+        self.address = f'tcp:127.0.0.1:{self.listener.getsockname()[1]}'
+
+    def answer(self, reply):
+        def serve():
+            with self.listener.accept()[0] as connection:
+                connection.recv(4096)
+                connection.sendall(reply)
+
+        threading.Thread(target=serve, daemon=True).start()
+
+    def assertFails(self, cause, address, timeout=60):
+        error = self.assertRaises(
+            errors.Error, switch.Switch([address], timeout).plugs)
+        self.assertIn(cause, str(error))
+
+    def test_probe_before_the_reply(self):
+        self.answer(
+            b'{"id":"echo","method":"echo","params":[]}'
+            b'{"id":"vifguard","error":null,"result":[{"rows":[]}]}')
+        self.assertEqual([], switch.Switch([self.address], 60).plugs())
+
+    def test_some_other_service(self):
+        self.answer(b'HTTP/1.0 400 Bad Request\r\n\r\n{}')
+        self.assertFails('hung up', self.address)
+
+    def test_silence(self):
+        self.assertFails('did not answer', self.address, timeout=0.01)
+
+    def test_absent(self):
+        folder = self.useFixture(fixtures.TempDir()).path
+        self.assertRaises(
+            switch.Absent, switch.Switch([f'unix:{folder}/db'], 60).plugs)
+
+    def test_malformed_addresses(self):
+        for address in ('db.sock', 'unix:', 'tcp:', 'tcp:127.0.0.1:x'):
+            self.assertFails('Give --ovsdb unix:PATH', address)

@@ -1,0 +1,173 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Run an audit: look, look again, and delete if told to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from collections.abc import Sequence
+import dataclasses
+import time
+
+from vifguard.audit import compare
+from vifguard.audit import deadline
+from vifguard.audit import host as host_view
+from vifguard.audit import hybrid
+from vifguard.audit import hypervisor
+from vifguard.audit import model
+from vifguard.audit import neutron
+from vifguard.audit import switch
+from vifguard.audit import text
+from vifguard import errors
+
+# A healthy attach leaves a port without its NIC for as long as Neutron keeps
+# Nova busy. At the default pace this many waits outlast Nova's RPC timeout.
+MISSING_NIC_WAITS = 12
+
+_NO_WITNESS = (
+    'Cannot tell which ports are gone: Neutron shows no admin-only field of '
+    'any port or network of this host. It may be the wrong Neutron, the '
+    'account may lack admin rights, or the host may have no port left.')
+
+
+@dataclasses.dataclass
+class Report:
+    servers: int = 0
+    nics: int = 0
+    plugs: int = 0
+    findings: list[model.Finding] = dataclasses.field(default_factory=list)
+    notes: list[str] = dataclasses.field(default_factory=list)
+    # Why the findings may not be all, or were not all deleted.
+    failures: list[str] = dataclasses.field(default_factory=list)
+
+    def fail(self, reason: str) -> None:
+        if reason not in self.failures:
+            self.failures.append(reason)
+
+
+@dataclasses.dataclass
+class Auditor:
+    host_name: str
+    libvirt: hypervisor.Hypervisor
+    ovsdb: switch.Switch | None
+    # Whether the user named the OVSDB, so that its absence is an error.
+    ovsdb_required: bool
+    api: neutron.Neutron
+    settle: float
+    progress: Callable[[str], None]
+    report: Report = dataclasses.field(default_factory=Report)
+
+    def run(self, names: Sequence[str], delete: bool) -> Report:
+        """Audit the named servers, or the whole host if none is named."""
+        report = self.report
+        ovsdb_expected = self.ovsdb is not None
+        host = self._read_host()
+        servers = host.select(names) if names else host.servers()
+        look = compare.Look(host, servers, self.api)
+        report.servers = len(look.guests)
+        report.nics = sum(len(guest.nics) for guest in look.guests)
+        report.plugs = sum(plug.server in servers for plug in host.plugs)
+
+        if self.ovsdb is None and ovsdb_expected and any(
+                port.get('binding:vif_type') == 'ovs' for port in look.ports):
+            report.fail(
+                "Cannot tell whether OVS ports are left over: this host's "
+                "servers use OVS. Give its address with --ovsdb.")
+        suspects = self._suspects(look)
+        del host, look  # Before the second look doubles the memory.
+
+        report.findings = sorted(self._lasting(suspects), key=lambda each: (
+            each.server, each.mac, each.problem.value, each.device))
+        if delete and not report.failures:
+            self._delete_leftovers()
+        return report
+
+    def _read_host(self) -> host_view.Host:
+        self.progress('Reading libvirt')
+        guests = self.libvirt.guests()
+        plugs = []
+        if self.ovsdb:
+            self.progress('Reading OVSDB')
+            try:
+                plugs = self.ovsdb.plugs()
+            except switch.Absent as exc:
+                if self.ovsdb_required:
+                    raise
+                self.ovsdb = None
+                self.report.notes.append(f'{exc} Audited without OVS.')
+            else:
+                self.ovsdb_required = True  # It may not vanish midway.
+        return host_view.Host(guests, plugs)
+
+    def _suspects(self, look: compare.Look) -> set[model.Finding]:
+        suspects = set(look.duplicate_macs())
+        if look.is_believable(self.ovsdb.network_ids if self.ovsdb else set):
+            suspects.update(
+                look.stray_nics(), look.leftover_plugs(),
+                look.missing_nics(self.host_name))
+        else:
+            self.report.fail(_NO_WITNESS)
+        return suspects
+
+    def _lasting(self, suspects: set[model.Finding]) -> set[model.Finding]:
+        """Drop the suspects that were an operation in flight."""
+        missing = {each for each in suspects
+                   if each.problem is model.Problem.NIC_MISSING}
+        suspects = suspects - missing
+        for waits in range(MISSING_NIC_WAITS, 1, -1):
+            if not missing:
+                break
+            look = self._look_again(missing, waits)
+            missing &= set(look.missing_nics(self.host_name))
+        suspects |= missing
+        if not suspects:
+            return suspects
+        latest = self._suspects(self._look_again(suspects, 1))
+        return {each for each in latest if each in suspects}
+
+    def _look_again(
+        self, suspects: set[model.Finding], waits: int,
+    ) -> compare.Look:
+        self.progress(
+            f'Watching {text.count(len(suspects), "suspect")} for up to '
+            f'{waits * self.settle:g} s')
+        time.sleep(self.settle)
+        return compare.Look(
+            self._read_host(), {each.server for each in suspects}, self.api)
+
+    def _delete_leftovers(self) -> None:
+        findings = self.report.findings
+        leftovers = {
+            (each.device, each.port): index
+            for index, each in enumerate(findings)
+            if each.problem is model.Problem.OVS_LEFTOVER}
+        if not leftovers or self.ovsdb is None:
+            return
+        # A domain may have been defined while Neutron was answering.
+        for plug in self._read_host().unused_plugs():
+            index = leftovers.get((plug.name, plug.port_id))
+            if index is None:
+                continue
+            self.progress(f'Deleting {plug.name}')
+            try:
+                # The OVS port last: it is how the next audit finds the rest.
+                hybrid.remove(plug)
+                self.ovsdb.remove(plug)
+            except errors.Error as exc:
+                self.report.fail(
+                    f'Did not delete {text.cause(plug.name)}. {exc}')
+                if isinstance(exc, deadline.Expired):
+                    return  # Each of the others would wait as long.
+            else:
+                findings[index] = dataclasses.replace(
+                    findings[index], deleted=True)

@@ -1,0 +1,43 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Give up on a library call that has no timeout of its own."""
+
+from collections.abc import Callable
+from concurrent import futures
+import threading
+import typing as ty
+
+from vifguard import errors
+
+T = ty.TypeVar('T')
+
+
+class Expired(errors.Error):
+    """The peer is stuck."""
+
+
+def call(function: Callable[[], T], seconds: float, peer: str) -> T:
+    """Return the function's result, or blame the peer for the wait."""
+    future: futures.Future[T] = futures.Future()
+
+    def run() -> None:
+        try:
+            future.set_result(function())
+        except Exception as exc:
+            future.set_exception(exc)
+
+    # Not an executor: Python would wait for its stuck thread at exit.
+    threading.Thread(target=run, daemon=True).start()
+    if not futures.wait([future], seconds).done:
+        raise Expired(f'{peer} did not answer within {seconds:g} s.')
+    return future.result()

@@ -1,0 +1,131 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Read the host's domains from libvirt."""
+
+from __future__ import annotations
+
+import collections
+import typing as ty
+from xml.etree import ElementTree
+
+from vifguard.audit import deadline
+from vifguard.audit import model
+from vifguard.audit import text
+from vifguard import errors
+
+# Followed by the version of Nova's metadata.
+_NOVA_TAG = '{http://openstack.org/xmlns/libvirt/nova/'
+_PASSTHROUGH_TYPES = ('hostdev', 'direct', 'vdpa', 'vhostuser')
+
+
+class Hypervisor:
+    def __init__(self, uri: str, timeout: float) -> None:
+        try:
+            import libvirt
+        except ImportError as exc:
+            raise errors.Error(
+                f'The libvirt binding is missing ({text.cause(exc)}). Run '
+                f'the audit in the Python environment of nova-compute, or '
+                f'install libvirt-python.')
+        # By default libvirt prints each error as well as raising it.
+        libvirt.registerErrorHandler(lambda context, error: None, None)
+        self._libvirt = libvirt
+        self._uri = uri
+        self._timeout = timeout
+        self._connection: ty.Any = None
+
+    def guests(self) -> list[model.Guest]:
+        """Return every domain, Nova's or not."""
+        peer = f'libvirt at {text.cause(self._uri)}'
+        try:
+            return deadline.call(self._read, self._timeout, peer)
+        except self._libvirt.libvirtError as exc:
+            raise errors.Error(f'Cannot read {peer}: {text.cause(exc)}')
+
+    def _read(self) -> list[model.Guest]:
+        libvirt = self._libvirt
+        if self._connection is None:
+            self._connection = libvirt.openReadOnly(self._uri)
+        guests = []
+        for domain in self._connection.listAllDomains():
+            try:
+                live = domain.XMLDesc(0) if domain.isActive() else None
+                persistent = None
+                if domain.isPersistent():
+                    persistent = domain.XMLDesc(
+                        libvirt.VIR_DOMAIN_XML_INACTIVE)
+            except libvirt.libvirtError as exc:
+                if exc.get_error_code() == libvirt.VIR_ERR_NO_DOMAIN:
+                    continue  # Deleted since the listing.
+                raise
+            if live or persistent:
+                guests.append(_parse(live, persistent))
+        return guests
+
+
+def _parse(live_xml: str | None, persistent_xml: str | None) -> model.Guest:
+    roots = {
+        live: ElementTree.fromstring(xml)
+        for live, xml in ((True, live_xml), (False, persistent_xml)) if xml}
+    root = next(iter(roots.values()))
+    metadata = [
+        element for each in roots.values()
+        for element in each.iterfind('metadata/*')
+        if element.tag.startswith(_NOVA_TAG)]
+    return model.Guest(
+        uuid=root.findtext('uuid', ''),
+        domain=root.findtext('name', ''),
+        is_nova=bool(metadata),
+        name=metadata[0].findtext('{*}name', '') if metadata else '',
+        running=True in roots,
+        nics=_merge_nics(roots),
+        port_ids=tuple({
+            port.get('uuid', '') for element in metadata
+            for port in element.iterfind('{*}ports/{*}port')}))
+
+
+def _merge_nics(
+    roots: dict[bool, ElementTree.Element],
+) -> tuple[model.Nic, ...]:
+    """Pair each live NIC with its persistent twin.
+
+    Not by device: the names that libvirt picks are in the live XML only.
+    """
+    nics: dict[tuple[str, str, int], model.Nic] = {}
+    for live, root in roots.items():
+        seen: collections.Counter[tuple[str, str]] = collections.Counter()
+        for element in root.iterfind('devices/interface'):
+            nic = _parse_nic(element, live)
+            seen[nic.mac, nic.stem] += 1
+            key = (nic.mac, nic.stem, seen[nic.mac, nic.stem])
+            twin = nics.get(key)
+            nics[key] = twin._replace(persistent=True) if twin else nic
+    return tuple(nics.values())
+
+
+def _parse_nic(element: ElementTree.Element, live: bool) -> model.Nic:
+    def get(path: str, attribute: str) -> str:
+        child = element.find(path)
+        return '' if child is None else child.get(attribute, '')
+
+    device = (get('target', 'dev') or get('source', 'path') or
+              get('source', 'dev'))
+    return model.Nic(
+        mac=get('mac', 'address').lower(),
+        device=device,
+        stem=(model.device_stem(device) or
+              model.device_stem(get('source', 'bridge'))),
+        port_id=get('virtualport/parameters', 'interfaceid'),
+        passthrough=element.get('type') in _PASSTHROUGH_TYPES,
+        live=live,
+        persistent=not live)

@@ -1,0 +1,111 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""What is on a compute host, and what can be wrong with it."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import re
+import typing as ty
+
+# Nova and os-vif name a port's devices with three letters and the start of
+# the port's id, which we call its stem.
+_STEM_LENGTH = 11
+_DEVICE_NAME = re.compile(
+    r'(?:tap|vhu|nic|qbr|qvo)([0-9a-f]{8}-[0-9a-f]{2})$')
+
+
+def port_stem(port_id: str) -> str:
+    return port_id[:_STEM_LENGTH]
+
+
+def device_stem(device: str) -> str:
+    """Return the stem in a device's name, or '' if there is none."""
+    match = _DEVICE_NAME.search(device)
+    return match.group(1) if match else ''
+
+
+class Nic(ty.NamedTuple):
+    """An <interface> of a domain's live or persistent XML, or of both."""
+
+    mac: str
+    device: str
+    stem: str
+    # Only where libvirt itself plugs the NIC into OVS.
+    port_id: str
+    # A VF or vhost-user socket, which Nova need not name after its port.
+    passthrough: bool
+    live: bool
+    persistent: bool
+
+
+class Guest(ty.NamedTuple):
+    uuid: str
+    domain: str
+    is_nova: bool
+    name: str
+    running: bool
+    nics: tuple[Nic, ...]
+    # From Nova's metadata, which may lag behind the NICs either way.
+    port_ids: tuple[str, ...]
+
+
+class Plug(ty.NamedTuple):
+    """An OVS port that was made for a guest's NIC."""
+
+    name: str
+    port_id: str
+    mac: str
+    server: str
+
+
+class Problem(enum.Enum):
+    PORT_GONE = 'port-gone'
+    PORT_DISOWNED = 'port-disowned'
+    PORT_FOREIGN = 'port-foreign'
+    PORT_UNKNOWN = 'port-unknown'
+    DUPLICATE_MAC = 'duplicate-mac'
+    NIC_MISSING = 'nic-missing'
+    OVS_LEFTOVER = 'ovs-leftover'
+
+
+REMEDIES = {
+    Problem.PORT_GONE: 'Patch Nova, or hard-reboot the server.',
+    Problem.PORT_DISOWNED: 'Give the port back, or hard-reboot.',
+    Problem.PORT_FOREIGN: 'Hard-reboot this server.',
+    Problem.PORT_UNKNOWN: 'Hard-reboot the server.',
+    Problem.DUPLICATE_MAC: 'Detach neither; clear the dead NIC first.',
+    Problem.NIC_MISSING: 'Detach the port and attach it again.',
+    Problem.OVS_LEFTOVER: 'Run vifguard audit --delete.',
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Finding:
+    """One fault. Two looks at the same fault give equal findings."""
+
+    problem: Problem
+    server: str
+    port: str
+    mac: str
+    device: str
+    name: str = dataclasses.field(compare=False)
+    detail: str = dataclasses.field(compare=False)
+    # Tells a port that stayed disowned from one detached twice in a row.
+    revision: int | None = None
+    deleted: bool = False
+
+    @property
+    def remedy(self) -> str:
+        return 'Deleted.' if self.deleted else REMEDIES[self.problem]

@@ -1,0 +1,104 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Send one transaction to OVSDB (RFC 7047).
+
+Not through ovsdbapp or the ovs package: without its optional C extension
+their JSON parser takes longer than the rest of the audit, and importing
+either brings in eventlet, which prints a notice into every report.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+import contextlib
+import json
+import socket
+import typing as ty
+from urllib import parse
+
+from vifguard.audit import deadline
+from vifguard.audit import text
+from vifguard import errors
+
+Operation = dict[str, ty.Any]
+
+_DEFAULT_PORT = 6640
+_REQUEST_ID = 'vifguard'
+
+
+def transact(
+    address: str, operations: Sequence[Operation], timeout: float,
+) -> list[ty.Any]:
+    """Return each operation's result.
+
+    :raises FileNotFoundError, ConnectionRefusedError: if nothing listens
+    """
+    peer = f'OVSDB at {text.cause(address)}'
+    request = json.dumps({
+        'id': _REQUEST_ID, 'method': 'transact',
+        'params': ['Open_vSwitch', *operations]})
+
+    def exchange() -> dict[str, ty.Any]:
+        with _connect(address) as connection:
+            connection.sendall(request.encode())
+            return _receive(connection)
+
+    try:
+        reply = deadline.call(exchange, timeout, peer)
+    except (FileNotFoundError, ConnectionRefusedError):
+        raise
+    except OSError as exc:
+        raise errors.Error(f'Cannot use {peer}: {text.cause(exc)}')
+    failure = reply.get('error') or next(
+        (each for each in reply['result'] if each and 'error' in each), None)
+    if failure:
+        raise errors.Error(f'{peer} refused: {text.cause(failure)}')
+    return list(reply['result'])
+
+
+def _connect(address: str) -> socket.socket:
+    kind, _, target = address.partition(':')
+    if kind == 'unix' and target:
+        with contextlib.ExitStack() as unless_connected:
+            connection = unless_connected.enter_context(
+                socket.socket(socket.AF_UNIX))
+            connection.connect(target)
+            unless_connected.pop_all()
+            return connection
+    with contextlib.suppress(ValueError):
+        url = parse.urlsplit(f'//{target}')
+        if kind == 'tcp' and url.hostname:
+            return socket.create_connection(
+                (url.hostname, url.port or _DEFAULT_PORT))
+    raise errors.Error(
+        f'Cannot use the OVSDB address {text.cause(address)}. Give --ovsdb '
+        f'unix:PATH or tcp:HOST:PORT.')
+
+
+def _receive(connection: socket.socket) -> dict[str, ty.Any]:
+    received = bytearray()
+    while chunk := connection.recv(1 << 20):
+        received += chunk
+        # Messages have no delimiter, so parse whenever one may have ended.
+        if not chunk.rstrip().endswith(b'}'):
+            continue
+        rest = received.decode(errors='replace')
+        with contextlib.suppress(json.JSONDecodeError):
+            while rest := rest.lstrip():
+                message, end = json.JSONDecoder().raw_decode(rest)
+                # Anything else is the server's inactivity probe.
+                if isinstance(message, dict) and (
+                        message.get('id') == _REQUEST_ID):
+                    return message
+                rest = rest[end:]
+    raise ConnectionResetError('it hung up without a reply')

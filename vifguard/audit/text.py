@@ -1,0 +1,42 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Make other people's text safe to show."""
+
+import re
+
+_URL_CREDENTIALS = re.compile(r'(?<=://)[^/\s]*@')
+_MAX_CAUSE = 300
+
+
+def printable(text: str) -> str:
+    """Spell out whatever a terminal would obey rather than print."""
+    return ''.join(
+        char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def inert(cell: str) -> str:
+    """Keep a spreadsheet from taking a cell for a formula."""
+    if cell.lstrip().startswith(('=', '+', '-', '@')):
+        return "'" + cell
+    return cell
+
+
+def cause(error: object) -> str:
+    """Return an error's text as one short line, with no URL's password."""
+    line = ' '.join(str(error).split()) or type(error).__name__
+    line = printable(_URL_CREDENTIALS.sub('***@', line))
+    return line if len(line) <= _MAX_CAUSE else line[:_MAX_CAUSE] + '...'
+
+
+def count(number: int, noun: str) -> str:
+    return f'{number} {noun}' + ('' if number == 1 else 's')
