@@ -123,7 +123,7 @@ def main() -> int:
     work = suites.TREES / 'series'
     root = _source_tree(work)
     nova = tree.find(str(root))
-    applied = commands.plan_for(nova).render(nova.read)
+    applied = commands.plan_for(nova).files(nova.read)
     subprocess.check_call([
         sys.executable, '-m', 'vifguard', 'export', '--nova', root,
         '--output', work / 'patches', '--author', '%s <%s>' % AUTHOR])

@@ -15,6 +15,7 @@
 apply and export both come here, so operators run what reviewers read.
 """
 
+import functools
 import typing as ty
 
 from vifguard.patching import edits
@@ -43,29 +44,36 @@ def render_file(
 
     :raises source.Mismatch: if the tree does not fit the steps.
     """
-    done = steps[:count]
+    done, later = steps[:count], steps[len(steps[:count]):]
     content = read(path)
+    changes = [
+        edit for step in done for edit in step.edits
+        if edit.path == path and not isinstance(edit, edits.Withholding)]
     if any(path in step.files for step in done):
         if content is not None:
             raise source.Mismatch(f'{path} already exists')
         content = payload.path(path).read_bytes()
-        changes = [
-            edit for step in reversed(steps[len(done):]) for edit in step.edits
+        changes[:0] = [
+            edit for step in reversed(later) for edit in step.edits
             if edit.path == path and isinstance(edit, edits.Withholding)]
-    else:
-        changes = []
-    changes += [
-        edit for step in done for edit in step.edits
-        if edit.path == path and not isinstance(edit, edits.Withholding)]
-
-    if not changes and not any(path in step.files for step in done):
+    elif not changes:
         return None
-    if content is None:
+    elif content is None:
         raise source.Mismatch(f'{path} is missing')
+    return _edited(path, content, tuple(changes)) if changes else content
+
+
+# Parsing Nova's large files is most of the work, and export asks for the
+# same file at every step.
+@functools.lru_cache(maxsize=64)
+def _edited(
+    path: str, content: bytes, changes: ty.Tuple[edits.Edit, ...],
+) -> bytes:
+    file = source.Source(path, content)
     for edit in changes:
-        content = edit.apply(source.Source(path, content))
-    if changes:
-        source.Source(path, content)  # Never hand out what does not parse.
+        content = edit.apply(file)
+        # Parsed after the last edit too, so that no broken file gets out.
+        file = source.Source(path, content)
     return content
 
 

@@ -1,0 +1,128 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""The commands apply, revert, status and export."""
+
+import argparse
+import pathlib
+import sys
+import typing as ty
+
+from cliff import command
+
+from vifguard.patching import fingerprints
+from vifguard.patching import installer
+from vifguard.patching import plan
+from vifguard.patching import series
+from vifguard.patching import table
+from vifguard.patching import tree
+
+_RESTART = 'Restart nova-compute for this to take effect.'
+
+
+def plan_for(nova: tree.Tree) -> plan.Plan:
+    return plan.Plan(
+        nova, table.steps(nova.supported_release()),
+        fingerprints.load(table.FINGERPRINTED))
+
+
+class _NovaCommand(command.Command):
+    def get_parser(self, prog_name: str) -> ty.Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument(
+            '--nova', metavar='PATH',
+            help='a virtualenv, a site-packages folder or a checkout '
+                 '(default: the Nova installed beside vifguard)')
+        return parser
+
+
+class Apply(_NovaCommand):
+    """Patch Nova, or bring an older patch up to date."""
+
+    def get_parser(self, prog_name: str) -> ty.Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument(
+            '--dry-run', action='store_true',
+            help='print the diff and change nothing')
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        fix = plan_for(tree.find(parsed_args.nova))
+        if parsed_args.dry_run:
+            # Not app.stdout: a diff is bytes, whatever the locale.
+            sys.stdout.buffer.write(installer.preview(fix))
+        elif installer.apply(fix):
+            print(f'Patched {fix.nova}.\n{_RESTART}')
+        else:
+            print(f'{fix.nova} is already patched.')
+
+
+class Revert(_NovaCommand):
+    """Take the patch out of Nova, restoring every byte."""
+
+    def get_parser(self, prog_name: str) -> ty.Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument(
+            '--force', action='store_true',
+            help='after Nova was upgraded under the patch: leave the files '
+                 'that changed as they are, and undo the rest')
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        nova = tree.find(parsed_args.nova)
+        if installer.revert(nova, parsed_args.force):
+            print(f'Reverted {nova}.\n{_RESTART}')
+        else:
+            print(f'{nova} is not patched.')
+
+
+class Status(_NovaCommand):
+    """Exit 0 only if Nova is fully patched by this version."""
+
+    def take_action(self, parsed_args: argparse.Namespace) -> int:
+        patched, description = installer.status(
+            plan_for(tree.find(parsed_args.nova)))
+        print(description)
+        return 0 if patched else 1
+
+
+class Export(_NovaCommand):
+    """Write the fix as patches for git am or patch -p1."""
+
+    def get_parser(self, prog_name: str) -> ty.Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument(
+            '--output', metavar='DIR', type=pathlib.Path, required=True,
+            help='the folder for the patches')
+        parser.add_argument(
+            '--stable', action='store_true',
+            help='stop after the commits that stable branches allow')
+        parser.add_argument(
+            '--author', metavar='"NAME <ADDRESS>"',
+            help="the commits' author (default: your identity in git)")
+        parser.add_argument(
+            '--signoff', action='store_true',
+            help="add the author's Signed-off-by")
+        parser.add_argument(
+            '--trailer', metavar='"KEY: VALUE"', action='append', default=[],
+            help='add a line to every commit message (repeatable)')
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        fix = plan_for(tree.find(parsed_args.nova))
+        by = series.submitter(
+            fix.nova.root, parsed_args.author, parsed_args.signoff,
+            parsed_args.trailer)
+        patches = series.build(fix, by, parsed_args.stable)
+        series.write(patches, parsed_args.output)
+        for name in patches:
+            print(parsed_args.output / name)

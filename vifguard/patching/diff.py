@@ -1,0 +1,47 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Write a diff that both git and patch -p1 take."""
+
+import difflib
+import hashlib
+import io
+import typing as ty
+
+
+def _blob(content: ty.Optional[bytes]) -> str:
+    """Return git's id for the content, which git am --3way looks up."""
+    if content is None:
+        return '0' * 12
+    blob = b'blob %d\0%s' % (len(content), content)
+    return hashlib.sha1(blob, usedforsecurity=False).hexdigest()[:12]
+
+
+def of(path: str, old: ty.Optional[bytes], new: ty.Optional[bytes]) -> bytes:
+    """Compare two contents of a file, where None means absent."""
+    if old == new:
+        return b''
+    header = f'diff --git a/{path} b/{path}\n'
+    if old is None:
+        header += 'new file mode 100644\n'
+    elif new is None:
+        header += 'deleted file mode 100644\n'
+    header += f'index {_blob(old)}..{_blob(new)}\n'
+    lines = difflib.diff_bytes(
+        difflib.unified_diff,
+        io.BytesIO(old or b'').readlines(), io.BytesIO(new or b'').readlines(),
+        b'/dev/null' if old is None else f'a/{path}'.encode(),
+        b'/dev/null' if new is None else f'b/{path}'.encode())
+    return header.encode() + b''.join(
+        line if line.endswith(b'\n')
+        else line + b'\n\\ No newline at end of file\n'
+        for line in lines)

@@ -1,0 +1,70 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Recognize the methods that the fix wraps or replaces.
+
+Replacing a method would silently drop a vendor's change to it, and wrapping
+one relies on what it does. So each must have a form that upstream released.
+"""
+
+import ast
+import hashlib
+import json
+import pathlib
+import typing as ty
+
+from vifguard.patching import source
+
+DATA = pathlib.Path(__file__).with_name('fingerprints.json')
+FORMAT = 1
+
+#: The accepted fingerprints of each method, by its file and dotted name.
+Accepted = ty.Mapping[ty.Tuple[str, str], ty.Collection[str]]
+
+_NOT_BEHAVIOUR = ('annotation', 'ctx', 'kind', 'returns', 'type_comment')
+
+
+def _is_filler(node: object) -> bool:
+    """Spot docstrings, and the empty text that some Pythons add to f''."""
+    if isinstance(node, ast.Expr):
+        return isinstance(node.value, ast.Constant)
+    return isinstance(node, ast.Constant) and node.value == ''
+
+
+def _plain(node: object) -> object:
+    """Like ast.dump, whose output changes from one Python to the next."""
+    if isinstance(node, list):
+        return [_plain(item) for item in node]
+    if not isinstance(node, ast.AST):
+        return ascii(node)
+    fields = {}
+    for name, value in ast.iter_fields(node):
+        if isinstance(value, list) and (
+            name == 'body' or isinstance(node, ast.JoinedStr)
+        ):
+            value = [item for item in value if not _is_filler(item)]
+        if name not in _NOT_BEHAVIOUR and value is not None and value != []:
+            fields[name] = _plain(value)
+    return [type(node).__name__, fields]
+
+
+def of(file: source.Source, where: str) -> str:
+    """Hash a definition, less its layout, comments, docstrings and types."""
+    plain = json.dumps(_plain(file.definition(where)), sort_keys=True)
+    return hashlib.sha256(plain.encode()).hexdigest()
+
+
+def load(methods: ty.Iterable[ty.Tuple[str, str]]) -> Accepted:
+    known = json.loads(DATA.read_bytes())['methods']
+    return {
+        (path, where): known.get(f'{path}:{where}', ())
+        for path, where in methods}

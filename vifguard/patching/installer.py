@@ -1,0 +1,240 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Apply the fix to a Nova, revert it, and tell which state it is in."""
+
+import ast
+import contextlib
+import errno
+import logging
+import typing as ty
+
+import vifguard
+from vifguard import errors
+from vifguard.patching import diff
+from vifguard.patching import manifest
+from vifguard.patching import plan
+from vifguard.patching import source
+from vifguard.patching import transaction
+from vifguard.patching import tree
+
+LOG = logging.getLogger(__name__)
+
+
+class Installation:
+    """A Nova, with whatever an earlier apply did to it."""
+
+    def __init__(self, nova: tree.Tree) -> None:
+        self.nova = nova
+        self.manifest = manifest.load(nova)
+        self.entries = self.manifest.files if self.manifest else {}
+        self.folders = self.manifest.folders if self.manifest else []
+
+    def stock(self, path: str) -> ty.Optional[bytes]:
+        """Read a file as it is without the fix."""
+        if path in self.entries:
+            return self.entries[path].original
+        return self.nova.read(path)
+
+    def replaced(self) -> ty.List[str]:
+        """List the files that no longer hold what apply wrote."""
+        return [
+            path for path, entry in self.entries.items()
+            if manifest.digest(self.nova.read(path)) != entry.patched]
+
+    def check_intact(self) -> None:
+        replaced = self.replaced()
+        if not self.manifest or not replaced:
+            return
+        if self.manifest.nova != self.nova.version:
+            cause = (
+                f'Nova was upgraded under the patch, from '
+                f'{self.manifest.nova} to {self.nova.version}')
+        else:
+            cause = 'Nova was upgraded, reinstalled or edited under the patch'
+        others = f' and {len(replaced) - 1} more' if replaced[1:] else ''
+        raise errors.Error(
+            f'{cause}: {replaced[0]}{others} in {self.nova.root} changed. '
+            f'Run "vifguard revert --force" to clear what is left of the '
+            f'patch, then "vifguard apply".')
+
+    def changes_to(
+        self, files: ty.Mapping[str, bytes], keep: ty.Collection[str] = (),
+    ) -> ty.List[transaction.Change]:
+        """List what it takes to hold these patched files and no others."""
+        wanted = {
+            path: transaction.Change(path, entry.original, entry.mtime_ns)
+            for path, entry in self.entries.items() if path not in keep}
+        wanted.update(
+            (path, transaction.Change(path, content))
+            for path, content in files.items())
+
+        def order(change: transaction.Change) -> ty.Tuple[int, bool, str]:
+            # A module arrives before the hooks that import it and leaves
+            # after them. The manager's hooks set everything in motion, so
+            # they are last in and first out.
+            manager = change.path == 'nova/compute/manager.py'
+            if self.stock(change.path) is None:
+                return 0 if change.path in files else 2, False, change.path
+            return 1, manager == bool(files), change.path
+
+        return sorted(
+            (change for change in wanted.values()
+             if change.content != self.nova.read(change.path)), key=order)
+
+    def manifest_for(self, files: ty.Mapping[str, bytes]) -> manifest.Manifest:
+        entries = {}
+        for path, content in files.items():
+            original = self.stock(path)
+            if path in self.entries:
+                mtime_ns = self.entries[path].mtime_ns
+            elif original is not None:
+                mtime_ns = (self.nova.root / path).stat().st_mtime_ns
+            else:
+                mtime_ns = None
+            entries[path] = manifest.Entry(
+                manifest.digest(content), original, mtime_ns)
+        folders = transaction.missing_folders(self.nova.root, files)
+        return manifest.Manifest(
+            vifguard.__version__, self.nova.version, entries,
+            sorted({*self.folders, *folders}))
+
+    def check_removable(self, kept: ty.Collection[str]) -> None:
+        """Refuse to delete a module that a file we leave alone imports."""
+        modules = {
+            path.removesuffix('.py').replace('/', '.')
+            for path, entry in self.entries.items()
+            if entry.original is None and path not in kept}
+        for path in kept:
+            content = self.nova.read(path)
+            if path.endswith('.py') and content and (
+                modules & _imported(source.Source(path, content))
+            ):
+                raise errors.Error(
+                    f'{self.nova.root / path} was changed but still uses the '
+                    f'fix, so reverting the rest would break Nova. Reinstall '
+                    f'Nova (or delete that file, if it is not one of '
+                    f"Nova's), then run this again. If this Nova ships the "
+                    f'fix itself, just delete '
+                    f'{self.nova.root / manifest.PATH}.')
+
+
+def _imported(file: source.Source) -> ty.Set[str]:
+    names: ty.Set[str] = set()
+    for node in ast.walk(file.module):
+        if isinstance(node, ast.Import):
+            names.update(alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            names.update(f'{node.module}.{alias.name}' for alias in node.names)
+    return names
+
+
+@contextlib.contextmanager
+def reading(nova: tree.Tree) -> ty.Iterator[Installation]:
+    """Hold an installation still, and refuse one in a doubtful state."""
+    with transaction.locked(nova.root, writing=False):
+        if transaction.interrupted(nova.root):
+            raise errors.Error(
+                f'An apply or revert was interrupted in {nova.root}. Run '
+                f'either again before you restart nova-compute.')
+        installation = Installation(nova)
+        installation.check_intact()
+        yield installation
+
+
+@contextlib.contextmanager
+def _writing(nova: tree.Tree) -> ty.Iterator[Installation]:
+    try:
+        with transaction.locked(nova.root, writing=True):
+            if transaction.interrupted(nova.root):
+                LOG.warning('Undoing an interrupted run first.')
+            transaction.recover(nova.root)
+            yield Installation(nova)
+    except OSError as error:
+        remedy = {
+            errno.EACCES: "Run as root, or as the owner of Nova's files",
+            errno.EPERM: "Run as root, or as the owner of Nova's files",
+            errno.EROFS: 'Patch the image instead, or mount it writable',
+            errno.ENOSPC: 'Free some space and run again',
+            errno.EDQUOT: 'Free some space and run again',
+        }.get(error.errno or 0, 'Correct that and run again')
+        try:
+            undone = not transaction.interrupted(nova.root)
+        except OSError:
+            undone = False
+        outcome = (
+            'Nothing was changed' if undone else
+            'Do not restart nova-compute until a run has succeeded')
+        raise errors.Error(
+            f'Cannot change {nova}: {error}. {outcome}. {remedy}.')
+
+
+def apply(fix: plan.Plan) -> bool:
+    """Bring a Nova to this version's patch. Tell if any file changed."""
+    with _writing(fix.nova) as installation:
+        installation.check_intact()
+        files = fix.files(installation.stock)
+        changes = installation.changes_to(files)
+        record = installation.manifest_for(files)
+        if changes or record != installation.manifest:
+            transaction.commit(
+                fix.nova.root,
+                [*changes, transaction.Change(manifest.PATH, record.encode())],
+                prune=installation.folders)
+        return bool(changes)
+
+
+def preview(fix: plan.Plan) -> bytes:
+    """Return the diff that apply would make."""
+    with reading(fix.nova) as installation:
+        return b''.join(
+            diff.of(change.path, fix.nova.read(change.path), change.content)
+            for change in installation.changes_to(
+                fix.files(installation.stock)))
+
+
+def revert(nova: tree.Tree, force: bool = False) -> bool:
+    """Take the patch out. Tell if there was one.
+
+    :param force: carry on past files that changed since apply, leaving them
+        as they are: the saved originals belong to another Nova.
+    """
+    with _writing(nova) as installation:
+        if not installation.manifest:
+            return False
+        if not force:
+            installation.check_intact()
+        kept = installation.replaced()
+        installation.check_removable(kept)
+        transaction.commit(
+            nova.root,
+            [*installation.changes_to({}, keep=kept),
+             transaction.Change(manifest.PATH, None)],
+            prune=installation.folders)
+        for path in kept:
+            LOG.warning('Left as it is, since it changed: %s', path)
+        return True
+
+
+def status(fix: plan.Plan) -> ty.Tuple[bool, str]:
+    """Tell whether a Nova has this version's whole patch, and describe it."""
+    with reading(fix.nova) as installation:
+        if not installation.manifest:
+            return False, f'{fix.nova} is not patched. Run "vifguard apply".'
+        version = installation.manifest.vifguard
+        if version != vifguard.__version__ or installation.changes_to(
+            fix.files(installation.stock)
+        ):
+            return False, (
+                f'{fix.nova} has another patch than this one (made by '
+                f'vifguard {version}). Run "vifguard apply".')
+        return True, f'{fix.nova} is patched by vifguard {version}.'

@@ -1,0 +1,109 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""The record, kept inside a patched Nova, of what apply did to it."""
+
+import base64
+import dataclasses
+import hashlib
+import json
+import pathlib
+import typing as ty
+import zlib
+
+from vifguard import errors
+from vifguard.patching import tree
+
+PATH = 'nova/.vifguard-manifest.json'
+FORMAT = 1
+
+
+def digest(content: ty.Optional[bytes]) -> ty.Optional[str]:
+    return None if content is None else hashlib.sha256(content).hexdigest()
+
+
+def inside(path: str) -> str:
+    """Refuse a stored path that leads out of the tree."""
+    pure = pathlib.PurePosixPath(path)
+    if pure.is_absolute() or '..' in pure.parts or not pure.parts:
+        raise ValueError(f'{path!r} is not a path in the tree')
+    return path
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    #: The digest of what apply wrote.
+    patched: ty.Optional[str]
+    #: What was there before, or None for a file that apply added.
+    original: ty.Optional[bytes] = None
+    mtime_ns: ty.Optional[int] = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Manifest:
+    vifguard: str
+    nova: str
+    files: ty.Dict[str, Entry]
+    #: The folders that apply made.
+    folders: ty.List[str]
+
+    def encode(self) -> bytes:
+        files = {
+            path: {
+                'patched': entry.patched,
+                'original': _pack(entry.original),
+                'mtime_ns': entry.mtime_ns,
+            } for path, entry in self.files.items()}
+        return json.dumps(
+            {'format': FORMAT, 'vifguard': self.vifguard, 'nova': self.nova,
+             'files': files, 'folders': self.folders},
+            indent=1).encode() + b'\n'
+
+
+def _pack(content: ty.Optional[bytes]) -> ty.Optional[str]:
+    if content is None:
+        return None
+    return base64.b64encode(zlib.compress(content)).decode()
+
+
+def _unpack(text: ty.Optional[str]) -> ty.Optional[bytes]:
+    if text is None:
+        return None
+    return zlib.decompress(base64.b64decode(text, validate=True))
+
+
+def check_format(data: ty.Any, file: pathlib.Path) -> None:
+    if data['format'] != FORMAT:
+        raise errors.Error(
+            f'{file} has format {data["format"]}, and this vifguard reads '
+            f'format {FORMAT}. Use the newer vifguard that wrote it.')
+
+
+def load(nova: tree.Tree) -> ty.Optional[Manifest]:
+    content = nova.read(PATH)
+    if content is None:
+        return None
+    try:
+        data = json.loads(content)
+        check_format(data, nova.root / PATH)
+        return Manifest(
+            data['vifguard'], data['nova'],
+            {inside(path): Entry(
+                entry['patched'], _unpack(entry['original']),
+                entry['mtime_ns'] and int(entry['mtime_ns']))
+             for path, entry in data['files'].items()},
+            [inside(path) for path in data['folders']])
+    except (AttributeError, KeyError, TypeError, ValueError, zlib.error) as e:
+        raise errors.Error(
+            f'{nova.root / PATH} is damaged ({type(e).__name__}: {e}). '
+            f'Uninstall Nova, delete what remains of {nova.root / "nova"}, '
+            f'and install Nova again.')
