@@ -1,0 +1,139 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""What the guard costs the port requests that it lets through.
+
+One Neutron API runs in this process, on SQLite in memory, so that neither a
+network nor a database server dilutes the guard's share. Each round times
+every request with and without the guard, in shuffled order, in CPU time. A
+second run without the guard shows how much is noise.
+
+    ./run guard-benchmark [ROUNDS]
+"""
+
+import argparse
+from collections import abc
+import gc
+import random
+import statistics
+import sys
+import time
+import typing as ty
+import uuid
+
+from oslo_config import cfg
+import requests_mock
+
+from tests.guard import neutron_api as api
+
+LIMIT = 1.03
+ARMS = ('stock', 'guarded', 'stock again')
+
+Cost = tuple[float, int]  # CPU seconds, queries
+
+
+def _measure(request: abc.Callable[[], ty.Any]) -> Cost:
+    with api.recorded_queries() as queries:
+        started = time.process_time()
+        response = request()
+        seconds = time.process_time() - started
+    if response.status_int >= 300:
+        sys.exit(f'a request failed: {response.text}')
+    return seconds, len(queries)
+
+
+def _one_round(network_id: str) -> dict[str, Cost]:
+    first, second = (
+        api.create(
+            'port', network_id=network_id, device_id=str(uuid.uuid4()),
+            device_owner='compute:nova')
+        for _ in range(2))
+    # A full collection takes as long as a request; keep it out of the timing.
+    gc.collect()
+    return {
+        'rename an attached port': _measure(
+            lambda: api.update(first, api.MEMBER, name='renamed')),
+        'Nova unbinds a port': _measure(
+            lambda: api.update(
+                first, api.NOVA, device_id='', device_owner='')),
+        'delete a free port': _measure(
+            lambda: api.delete(first, api.MEMBER)),
+        'Nova deletes an attached port': _measure(
+            lambda: api.delete(second, api.NOVA)),
+    }
+
+
+def _run(rounds: int) -> dict[str, dict[str, list[Cost]]]:
+    network_id = api.create('network')['id']
+    for _ in range(3):  # fill Neutron's and SQLAlchemy's caches
+        _one_round(network_id)
+    gc.freeze()
+    gc.disable()
+    costs: dict[str, dict[str, list[Cost]]] = {}
+    dice = random.Random(0)
+    for _ in range(rounds):
+        for arm in dice.sample(ARMS, len(ARMS)):
+            api.reload_guard()
+            if arm != 'guarded':
+                api.unload_guard()
+            for name, cost in _one_round(network_id).items():
+                costs.setdefault(name, {}).setdefault(arm, []).append(cost)
+    return costs
+
+
+def _ratio(stock: list[Cost], other: list[Cost]) -> tuple[float, str]:
+    """The median of the rounds' ratios, and its 95% bootstrap interval."""
+    ratios = [b[0] / a[0] for a, b in zip(stock, other)]
+    dice = random.Random(0)
+    medians = sorted(
+        statistics.median(dice.choices(ratios, k=len(ratios)))
+        for _ in range(1000))
+    median = statistics.median(ratios)
+    return median, f'{median:.3f} ({medians[25]:.3f}-{medians[-26]:.3f})'
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument('rounds', type=int, nargs='?', default=100)
+    rounds = parser.parse_args().rounds
+    if rounds < 1:
+        parser.error('rounds must be at least 1')
+
+    api.start()
+    cfg.CONF.set_override('mode', 'enforce', 'vifguard')
+    with requests_mock.Mocker() as nova:
+        costs = _run(rounds)
+
+    row = '{:31}{:>9}  {:21}{:21}{}'.format
+    print(f'Neutron {api.RELEASE}, {rounds} rounds')
+    print(row('', 'stock ms', 'guarded / stock', 'stock / stock', 'queries'))
+    passed = not nova.called
+    for name, arms in costs.items():
+        stock, guarded, again = (arms[arm] for arm in ARMS)
+        ratio, text = _ratio(stock, guarded)
+        before, after = (
+            statistics.median_low(cost[1] for cost in arm)
+            for arm in (stock, guarded))
+        seconds = statistics.median(cost[0] for cost in stock)
+        print(row(
+            name, f'{seconds * 1000:.1f}', text, _ratio(stock, again)[1],
+            f'{before} -> {after}'))
+        passed = passed and ratio <= LIMIT and after == before
+    print(f'calls to Nova: {nova.call_count}')
+    if not passed:
+        print(f'FAILED: a ratio over {LIMIT}, an extra query or a call')
+    return 0 if passed else 1
+
+
+if __name__ == '__main__':
+    sys.exit(main())

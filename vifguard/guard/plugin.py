@@ -1,0 +1,178 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Refuse to delete or disown a port that is attached to a Nova server."""
+
+from collections import abc
+import re
+import typing as ty
+
+from keystoneauth1 import exceptions as ks_exceptions
+from neutron_lib.callbacks import events
+from neutron_lib.callbacks import registry
+from neutron_lib.callbacks import resources
+from neutron_lib import constants
+from neutron_lib import context as n_context
+from neutron_lib import exceptions
+from neutron_lib.services import base
+from oslo_config import cfg
+from oslo_log import log as logging
+
+from vifguard import errors
+from vifguard.guard import compute
+from vifguard.guard import conf
+
+LOG = logging.getLogger(__name__)
+
+Port = abc.Mapping[str, ty.Any]
+
+_OWNER_FIELDS = ('device_id', 'device_owner')
+# As Nova writes it. Users can store any text there, and it goes into a URL.
+_SERVER_ID = re.compile(r'[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}')
+
+
+class PortAttachedToServer(exceptions.InUse):
+    message = (
+        'Cannot %(change)s port %(port)s: it is attached to server '
+        '%(server)s%(doubt)s. Detach it first: openstack server remove port '
+        '%(server)s %(port)s')
+
+
+def _names_a_server(port: Port) -> bool:
+    owner = port['device_owner'] or ''
+    return bool(
+        owner.startswith(constants.DEVICE_OWNER_COMPUTE_PREFIX) and
+        _SERVER_ID.fullmatch(port['device_id'] or ''))
+
+
+def _any_of(wanted: frozenset[str], names: abc.Iterable[str]) -> bool:
+    return any(name.lower() in wanted for name in names)
+
+
+def _account(context: n_context.Context) -> str:
+    return f'{context.user_name}@{context.user_domain_name}'
+
+
+class GuardPlugin(base.ServicePluginBase):
+    """Vetoes changes from ML2's BEFORE events.
+
+    They fire outside the write transaction, so waiting for Nova holds no
+    database lock, and they carry the port, so the guard makes no query.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        try:
+            self._settings = conf.load(cfg.CONF)
+            self._nova = compute.connect(cfg.CONF, self._settings.nova_timeout)
+        except errors.Error as error:
+            self._stop(str(error))
+        except (cfg.Error, ks_exceptions.ClientException) as error:
+            self._stop(f'[nova] {error}')
+        registry.subscribe(
+            self.before_delete, resources.PORT, events.BEFORE_DELETE)
+        registry.subscribe(
+            self.before_update, resources.PORT, events.BEFORE_UPDATE)
+        LOG.info('Guarding attached ports: mode = %s', cfg.CONF.vifguard.mode)
+        if not self._settings.trust_server_actions:
+            LOG.info(
+                'With trust_server_actions = false, every Nova service needs '
+                '[service_user] send_service_user_token = true')
+
+    @staticmethod
+    def _stop(reason: str) -> ty.NoReturn:
+        message = f'The vifguard plugin cannot start: {reason}'
+        LOG.error(message)
+        raise SystemExit(message)
+
+    @classmethod
+    def get_plugin_type(cls) -> str:
+        return 'vifguard'
+
+    def get_plugin_description(self) -> str:
+        return 'Guards ports that are attached to Nova servers'
+
+    def before_delete(
+        self, resource: str, event: str, trigger: object,
+        payload: events.DBEventPayload,
+    ) -> None:
+        # Neutron turns port_check off for the deletes that it decides on.
+        if payload.metadata['port_check']:
+            self._guard(payload.context, payload.metadata['port'], 'delete')
+
+    def before_update(
+        self, resource: str, event: str, trigger: object,
+        payload: events.DBEventPayload,
+    ) -> None:
+        port, wanted = payload.states
+        changed = [
+            field for field in _OWNER_FIELDS
+            if field in wanted and wanted[field] != port[field]]
+        if changed:
+            self._guard(
+                payload.context, port, f'change {" and ".join(changed)} of')
+
+    def _is_trusted(self, context: n_context.Context) -> bool:
+        # Not context.is_service_role, which is true for every admin.
+        settings = self._settings
+        return (
+            context.user_id is None or  # Neutron itself
+            _any_of(settings.service_token_roles, context.service_roles) or
+            _any_of(settings.exempt_roles, context.roles) or
+            _any_of(
+                settings.nova_accounts, (context.user_id, _account(context))))
+
+    def _nova_agrees(self, context: n_context.Context, server_id: str) -> bool:
+        server = compute.Server(self._nova, server_id)
+        if server.is_going_or_gone():
+            return True
+        # Every request from Nova has a global ID; few from other clients do.
+        return bool(
+            self._settings.trust_server_actions and
+            context.global_request_id and
+            server.is_acting_for(context.global_request_id, context.user_id))
+
+    def _guard(
+        self, context: n_context.Context, port: Port, change: str,
+    ) -> None:
+        if not _names_a_server(port) or self._is_trusted(context):
+            return
+        doubt = detail = ''
+        try:
+            if self._nova_agrees(context, port['device_id']):
+                return
+        except Exception as error:
+            # Whatever went wrong, log mode must not fail the request.
+            known = isinstance(error, compute.NoAnswer)
+            doubt = (
+                f', and Nova could not be asked whether that server is still '
+                f'in use ({error if known else "unexpected reply"})')
+            detail = f' Cause: {error.__cause__ or error!r}.'
+        if context.global_request_id:
+            detail += (
+                ' If this was Nova, set [service_user] '
+                'send_service_user_token = true in nova.conf, and check '
+                '[vifguard] nova_accounts and service_token_roles.')
+
+        facts = {
+            'change': change, 'port': port['id'], 'server': port['device_id'],
+            'doubt': doubt}
+        LOG.warning(
+            '%(verdict)s to let user %(account)r (%(user)s) of project '
+            '%(project)s %(change)s port %(port)s: it is attached to server '
+            '%(server)s%(doubt)s.%(detail)s',
+            {'verdict':
+                'Refused' if self._settings.enforce else 'Would have refused',
+             'account': _account(context), 'user': context.user_id,
+             'project': context.project_id, 'detail': detail, **facts})
+        if self._settings.enforce:
+            raise PortAttachedToServer(**facts)
