@@ -15,7 +15,8 @@
 1. Stage each new file, and a link to each old one, in a folder of our own.
 2. Write the journal there. Nova is untouched so far.
 3. Rename the new files into place.
-4. Delete the journal, which is the commit.
+4. Rename the journal, which is the commit.
+5. Remove our folder, and the folders that the change left empty.
 
 Whoever finds a journal undoes step 3: this process after an error, or the
 next one after a kill. Undoing writes no data, so it works on a full disk.
@@ -38,6 +39,7 @@ from vifguard.patching import tree
 
 STAGE = 'nova/.vifguard-stage'
 JOURNAL = f'{STAGE}/journal.json'
+_COMMITTED = f'{STAGE}/committed.json'
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,25 +92,24 @@ def commit(
     """
     stage = root / STAGE
     try:
-        _stage(root, changes)
+        _stage(root, changes, prune)
         with _uninterrupted():
             for index, change in enumerate(changes):
                 new = stage / f'new-{index}'
                 _put(root, change.path, new if new.exists() else None)
-            _prune(root, prune)
             _sync_folders(root, [change.path for change in changes])
-            (root / JOURNAL).unlink()
+            (root / JOURNAL).replace(root / _COMMITTED)
     except BaseException:
         recover(root)
         raise
     # The change stands. The next run clears whatever this leaves.
     with contextlib.suppress(OSError):
         _sync(stage)
-        shutil.rmtree(stage)
+        recover(root)
 
 
 def recover(root: pathlib.Path) -> None:
-    """Undo a change that was not committed, if there is one."""
+    """Undo a change that was not committed, and clear up after any."""
     stage = root / STAGE
     if interrupted(root):
         files, folders = _read_journal(root / JOURNAL)
@@ -122,11 +123,15 @@ def recover(root: pathlib.Path) -> None:
             _prune(root, folders)
             _sync_folders(root, [path for path, _ in files])
             (root / JOURNAL).unlink()
+    elif (root / _COMMITTED).exists():
+        _prune(root, _read_journal(root / _COMMITTED)[1])
     if stage.exists():
         shutil.rmtree(stage)
 
 
-def _stage(root: pathlib.Path, changes: ty.Sequence[Change]) -> None:
+def _stage(
+    root: pathlib.Path, changes: ty.Sequence[Change], prune: ty.Sequence[str],
+) -> None:
     stage = root / STAGE
     stage.mkdir()
     for index, change in enumerate(changes):
@@ -145,7 +150,8 @@ def _stage(root: pathlib.Path, changes: ty.Sequence[Change]) -> None:
     journal = {
         'format': manifest.FORMAT,
         'files': [[c.path, manifest.digest(c.content)] for c in changes],
-        'folders': missing_folders(root, [c.path for c in changes]),
+        'folders': [
+            *prune, *missing_folders(root, [c.path for c in changes])],
     }
     draft = stage / 'journal.draft'
     _write(draft, json.dumps(journal).encode(), root / 'nova/__init__.py')

@@ -1,0 +1,161 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""A small made-up Nova, and a fix for it."""
+
+import dataclasses
+import os
+import pathlib
+import stat
+import subprocess
+
+import fixtures
+import testtools
+
+from vifguard import errors
+from vifguard.patching import edits as e
+from vifguard.patching import fingerprints
+from vifguard.patching import plan
+from vifguard.patching import source
+from vifguard.patching import tree
+
+MANAGER = 'nova/compute/manager.py'
+TEST = 'nova/tests/test_manager.py'
+HELPER = 'nova/compute/helper.py'
+NOTE = 'releasenotes/notes/helper.yaml'
+
+STOCK = {
+    'nova/__init__.py': '',
+    MANAGER: '''\
+from nova import utils
+
+
+class Manager:
+    def work(self):
+        return utils.work()
+
+    def rest(self):
+        utils.rest()
+''',
+    'nova/tests/__init__.py': '',
+    TEST: 'def test_old():\n    pass\n\n\ndef test_kept():\n    pass',
+}
+PAYLOAD = {
+    HELPER: 'def lock():\n    pass\n\n\ndef sweep():\n    pass\n',
+    'nova/tests/new/__init__.py': '',
+    NOTE: 'fixes: [It works.]\n',
+    'series/lock.txt': 'Take a lock\n\nFor a reason.\n\nTopic: locks\n',
+    'series/sweep.txt': 'Sweep: now and then\n\nFor another.\n',
+}
+STEPS = (
+    e.Step(
+        'lock', stable=True,
+        files=(HELPER, NOTE, 'nova/tests/new/__init__.py'),
+        edits=(
+            e.Import(MANAGER, 'from nova.compute import helper'),
+            e.Wrap(MANAGER, 'Manager.work', e.Return(), 'with helper.lock():'),
+            e.Remove(TEST, 'test_kept'))),
+    e.Step('sweep', edits=(
+        e.Withhold(HELPER, 'sweep'),
+        e.Insert(MANAGER, 'Manager.rest', 'helper.sweep()', after=e.END))),
+)
+
+
+def write(root, files):
+    for path, text in files.items():
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).unlink(missing_ok=True)
+        (root / path).write_bytes(text.encode())
+
+
+def snapshot(root):
+    """Describe every file and folder: mode, owner and content."""
+    found = {}
+    for file in root.rglob('*'):
+        path = file.relative_to(root)
+        if path.parts[0] != '.git':
+            info = file.lstat()
+            found[str(path)] = (
+                stat.S_IMODE(info.st_mode), info.st_uid, info.st_gid,
+                file.read_bytes() if file.is_file() else None)
+    return found
+
+
+def contents(root):
+    """Give the content of every file but the manifest."""
+    return {
+        path: about[-1] for path, about in snapshot(root).items()
+        if about[-1] is not None and 'vifguard' not in path}
+
+
+def git(root, *arguments):
+    return subprocess.check_output(
+        ['git', '-c', 'user.name=Tester', '-c', 'user.email=t@example.org',
+         *arguments], cwd=root, encoding='utf-8', stderr=subprocess.STDOUT)
+
+
+def commit_all(root):
+    git(root, 'init')
+    git(root, 'add', '--all')
+    git(root, 'commit', '--message', 'Start')
+
+
+class TestCase(testtools.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.log = self.useFixture(fixtures.FakeLogger())
+        for name in ('GIT_CONFIG_GLOBAL', 'GIT_CONFIG_SYSTEM'):
+            self.useFixture(fixtures.EnvironmentVariable(name, os.devnull))
+        for name in [name for name in os.environ if name.startswith(
+                ('GIT_AUTHOR_', 'GIT_COMMITTER_'))]:
+            self.useFixture(fixtures.EnvironmentVariable(name))
+
+    def folder(self):
+        return pathlib.Path(self.useFixture(fixtures.TempDir()).path).resolve()
+
+    def assertRefuses(self, words, function, *args, **kwargs):
+        error = self.assertRaises(errors.Error, function, *args, **kwargs)
+        self.assertIn(words, str(error))
+        self.assertNotIn('\n', str(error))
+        return str(error)
+
+
+class MadeUpNovaTestCase(TestCase):
+    def setUp(self):
+        super().setUp()
+        self.payload = self.folder()
+        write(self.payload, PAYLOAD)
+        self.useFixture(fixtures.MockPatch(
+            'vifguard.payload.path', self.payload.joinpath))
+        self.fresh()
+
+    def fresh(self):
+        self.root = self.folder()
+        write(self.root, STOCK)
+        self.nova = tree.Tree(self.root, 34, '34.0.0')
+        known = fingerprints.of(
+            source.Source(MANAGER, STOCK[MANAGER].encode()), 'Manager.work')
+        self.fix = plan.Plan(
+            self.nova, STEPS, {(MANAGER, 'Manager.work'): [known]})
+        self.older_fix = dataclasses.replace(self.fix, steps=(
+            e.Step('lock', files=(HELPER, 'nova/old/module.py'),
+                   edits=STEPS[0].edits[:1]),))
+        write(self.payload, {'nova/old/module.py': 'OLD = True\n'})
+
+    def make_checkout(self):
+        write(self.root, {'tox.ini': '', 'releasenotes/notes/a.yaml': ''})
+
+    def assertRefusesUnchanged(self, words, function, *args, **kwargs):
+        before = snapshot(self.root)
+        message = self.assertRefuses(words, function, *args, **kwargs)
+        self.assertEqual(before, snapshot(self.root))
+        return message
