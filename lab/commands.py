@@ -18,9 +18,11 @@ import sys
 
 from lab import bringup
 from lab import cli
+from lab import demo as demonstration
 from lab import paths
 from lab import services
 from lab import settings
+from lab import suites
 from lab import util
 
 
@@ -77,9 +79,21 @@ def configure(args: argparse.Namespace) -> int:
     return 0
 
 
-_COMMANDS = {
-    command.__name__: command
-    for command in (up, status, stop, kill, restart, configure)}
+def demo(args: argparse.Namespace) -> int:
+    demonstration.play()
+    return 0
+
+
+def test(args: argparse.Namespace) -> int:
+    return suites.real_cloud(not args.stock, args.short, args.regex)
+
+
+def tempest(args: argparse.Namespace) -> int:
+    return suites.tempest(not args.stock, args.regex)
+
+
+_COMMANDS = {command.__name__: command for command in (
+    up, status, stop, kill, restart, configure, demo, test, tempest)}
 
 if __name__ == '__main__':
     del os.environ['VIFGUARD_LAB_STARTED']

@@ -97,8 +97,8 @@ def ensure() -> pathlib.Path:
             util.say('fetching Debian packages')
             with util.building(_APT, 'updated'):
                 (_APT / 'lists/partial').mkdir(parents=True)
-                _apt('apt-get', 'update', '--error-on=any')
-            folder = _folder()
+                _apt('apt-get', 'update')
+                folder = _folder()
             if not util.stamp_of(folder):
                 with util.building(folder, folder.name):
                     _fetch(folder)

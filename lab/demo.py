@@ -1,0 +1,84 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Play the bug report with the openstack client, on stock and patched Nova."""
+
+from concurrent import futures
+import os
+
+from lab import bringup
+from lab import cloud
+from lab import gates
+from lab import traces
+from lab import util
+from vifguard import errors
+
+_PATIENCE_SECONDS = 20
+
+
+def _shell(line: str, user: str = 'demo') -> str:
+    """Show a command, run it, and return what it printed."""
+    print(f'{user}$ {line}', flush=True)
+    account = dict(os.environ, OS_USERNAME=user, OS_PROJECT_NAME=user)
+    return util.run(*line.split(), env=account).strip()
+
+
+def _race(server: str, port: str) -> None:
+    with futures.ThreadPoolExecutor() as pool:
+        with gates.neutron(gates.PORTS_LISTED) as wait_until_held:
+            attach = pool.submit(
+                _shell, f'openstack server add port {server} {port}')
+            wait_until_held()
+            print('  (Neutron is slow to answer Nova, and meanwhile:)')
+            _shell(f'openstack port delete {port}', 'admin')
+            cloud.wait_for_event(port)
+    if refusal := attach.exception():
+        print(f'  (the attach fails: {util.tail(str(refusal), 1)})')
+    else:
+        print('  (the attach reports success)')
+
+
+def _play(patched: bool) -> dict[str, bool]:
+    """Return the traces of the deleted port."""
+    bringup.converge(patched=patched, sweep_interval=None)
+    print(f'\n=== {"Patched" if patched else "Stock"} Nova ===')
+    lab = cloud.Cloud()
+    server = _shell(
+        'openstack server create --flavor tiny --image guest '
+        '--network private -f value -c id myserver')
+    try:
+        port = lab.member.network.get_port(_shell(
+            'openstack port create --network private -f value -c id myport'))
+        lab.wait_for_guest(server)
+        _race(server, port.id)
+        print(f'  (Nova gets {_PATIENCE_SECONDS} s to clean up)', flush=True)
+        traces.left(server, port, _PATIENCE_SECONDS)
+        print(_shell(f'openstack port list --server {server}'))
+        print(_shell(f'virsh domiflist {server}', 'root'), end='\n\n')
+        return traces.read(server, port)
+    finally:
+        lab.delete_server(server)
+
+
+def play() -> None:
+    stock, patched = _play(patched=False), _play(patched=True)
+    print(f'{"Trace of the deleted port":28}{"stock":8}patched')
+    for name in stock:
+        before, after = (
+            'LEFT' if found[name] else '-' for found in (stock, patched))
+        print(f'{name:28}{before:8}{after}')
+    if not stock['live XML']:
+        raise errors.Error('stock Nova left no zombie: the race was missed')
+    if any(patched.values()):
+        raise errors.Error('patched Nova left traces of the port')
+    print('\nStock Nova left a zombie NIC. Patched Nova left nothing.')
+    print('The lab is still up: "./run lab down" stops it.')

@@ -1,0 +1,61 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Hold an attach at a chosen stage, without editing Nova."""
+
+from collections import abc
+import contextlib
+import json
+import signal
+import socket
+
+from lab import proxy
+from lab import services
+from vifguard import errors
+
+# The stages of an attach, as the messages between nova-compute and Neutron
+# that lead up to them.
+PORT_CREATED = ('answer POST /v2.0/ports$',)
+BEFORE_BINDING = ('request PUT /v2.0/ports/',)
+AFTER_BINDING = ('answer PUT /v2.0/ports/',)
+# Nova is about to cache a list of ports that it has already been given.
+PORTS_LISTED = (*AFTER_BINDING, r'answer GET /v2.0/ports\?.*device_id=')
+
+
+@contextlib.contextmanager
+def neutron(stage: abc.Sequence[str]) -> abc.Iterator[abc.Callable[[], None]]:
+    """Hold a message until the block ends. Yield a way to wait for it."""
+    with socket.socket(socket.AF_UNIX) as control:
+        control.settimeout(60)
+        control.connect(str(proxy.CONTROL))
+        with control.makefile('rb') as replies:
+
+            def expect(word: bytes) -> None:
+                with contextlib.suppress(TimeoutError):
+                    if replies.readline().strip() == word:
+                        return
+                raise errors.Error(f'the proxy never saw {stage[-1]!r}')
+
+            control.sendall(json.dumps(stage).encode() + b'\n')
+            expect(b'armed')
+            yield lambda: expect(b'held')
+
+
+@contextlib.contextmanager
+def libvirt() -> abc.Iterator[None]:
+    """Freeze libvirtd, which stops an attach just before the hot-plug."""
+    daemon, = services.named('libvirtd')
+    daemon.send(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        daemon.send(signal.SIGCONT)

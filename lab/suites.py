@@ -1,0 +1,74 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Run the real-cloud tests, and tempest, with stestr."""
+
+import pathlib
+import subprocess
+import typing as ty
+
+from stestr.repository import file as repository
+import testtools
+
+from lab import bringup
+from lab import config
+from lab import paths
+from lab import seed
+from lab import util
+from vifguard import errors
+
+# With no sweep, a test can pass only if the direct path works.
+NO_SWEEP = -1
+# The plugin gives the direct path less than this, for the same reason.
+_TEMPEST_SWEEP = 30
+_TEMPEST_TESTS = r'\.test_attach_interfaces\.|^vifguard_tempest_plugin\.'
+
+
+def _stestr(
+    folder: pathlib.Path, top: pathlib.Path, tests: str,
+    *patterns: ty.Optional[str],
+) -> int:
+    """Run the tests that match every pattern. A skip is not a pass."""
+    selection = '^' + ''.join(f'(?=.*(?:{one}))' for one in patterns if one)
+    folder.mkdir(exist_ok=True)
+    if subprocess.call([
+        'env', f'TEMPEST_CONFIG_DIR={folder}', 'stestr', f'--top-dir={top}',
+        f'--test-path={top / tests}', 'run', '--serial', selection,
+    ], cwd=folder):
+        return 1
+    summary = testtools.StreamSummary()
+    summary.startTestRun()
+    results = repository.RepositoryFactory().open(str(folder))
+    results.get_latest_run().get_test().run(summary)
+    summary.stopTestRun()
+    if summary.skipped:
+        raise errors.Error(f'{len(summary.skipped)} tests were skipped')
+    return 0
+
+
+def real_cloud(patched: bool, short: bool, regex: ty.Optional[str]) -> int:
+    bringup.converge(patched=patched, sweep_interval=NO_SWEEP)
+    return _stestr(
+        paths.DATA / 'tests', paths.CHECKOUT, 'lab/tests', regex,
+        r'\[short\]' if short else None)
+
+
+def tempest(patched: bool, regex: ty.Optional[str]) -> int:
+    bringup.converge(patched=patched, sweep_interval=_TEMPEST_SWEEP)
+    admin, folder = seed.connect(), paths.DATA / 'tempest'
+    util.write(folder / 'tempest.conf', config.render(
+        'tempest.conf', sweep_interval=_TEMPEST_SWEEP,
+        image=admin.image.find_image('guest').id,
+        public=admin.network.find_network('public').id))
+    return _stestr(
+        folder, paths.VENV.resolve() / paths.SITE_PACKAGES,
+        'tempest/test_discover', regex or _TEMPEST_TESTS)

@@ -1,0 +1,125 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+from concurrent import futures
+import re
+import subprocess
+import tempfile
+
+from lab import cloud
+from lab import gates
+from lab.tests import base
+from lab import traces
+from lab import util
+
+
+class RunningServerTest(base.ServerTestCase):
+    """A port is deleted at each stage of its attach, and afterwards."""
+
+    def _race(self, stage, port=None):
+        self.assert_refused_and_gone(*self.delete_during_attach(stage, port))
+
+    def test_by_port_before_binding(self):
+        self._race(gates.BEFORE_BINDING, self.create_port())
+
+    @base.short
+    def test_by_port_after_binding(self):
+        self._race(gates.AFTER_BINDING, self.create_port())
+
+    @base.short
+    def test_by_port_after_listing(self):
+        self._race(gates.PORTS_LISTED, self.create_port())
+
+    def test_by_network_after_creation(self):
+        self._race(gates.PORT_CREATED)
+
+    def test_by_network_after_binding(self):
+        self._race(gates.AFTER_BINDING)
+
+    @base.short
+    def test_by_network_after_listing(self):
+        self._race(gates.PORTS_LISTED)
+
+    def _race_hot_plug(self, port=None):
+        known = {other.id for other in self.cloud.ports(device_id=self.server)}
+        known.update(traces.cached_ports(self.server))
+
+        def new():
+            return set(traces.cached_ports(self.server)) - known
+
+        with futures.ThreadPoolExecutor() as pool, gates.libvirt():
+            attach = pool.submit(self.cloud.attach, self.server, port)
+            util.wait('the port to be cached', new, 30)
+            port = self.cloud.member.network.get_port(new().pop())
+            self.delete_and_notify(port)
+        self.assert_refused_and_gone(attach.result(), port)
+
+    @base.short
+    def test_by_port_before_hot_plug(self):
+        self._race_hot_plug(self.create_port())
+
+    def test_by_network_before_hot_plug(self):
+        self._race_hot_plug()
+
+    @base.short
+    def test_at_rest(self):
+        port = self.attached_port()
+        before = traces.read(self.server, port)
+        self.cloud.delete_port(port)
+        self.assert_gone(port)
+        # A probe that can see nothing would let every test pass.
+        self.assertEqual([], [name for name in before if not before[name]])
+
+    def test_during_detach(self):
+        port = self.attached_port()
+        reading = (f'request GET /v2.0/ports/{port.id}',)
+        with gates.neutron(reading) as wait_until_held:
+            self.cloud.detach(self.server, port)
+            wait_until_held()
+            self.delete_and_notify(port)
+        self.assert_gone(port)
+
+    @base.short
+    def test_mac_is_reused_at_once(self):
+        _, dead = self.delete_during_attach(
+            gates.PORTS_LISTED, self.create_port())
+        heir = self.attached_port(mac_address=dead.mac_address)
+        self.assertEqual(
+            1, traces.guest_macs(self.server).count(heir.mac_address))
+        self.cloud.detach(self.server, heir)
+        self.assert_gone(heir)
+        self.assert_gone(dead)
+
+    @base.short
+    def test_neighbour_loses_no_packet(self):
+        neighbour, doomed = self.attached_port(), self.attached_port()
+        output = self.enterContext(tempfile.NamedTemporaryFile('r'))
+        ping = self.enterContext(subprocess.Popen(
+            ['ping', '-i0.05', '-w300', cloud.address(neighbour)],
+            stdout=output))
+        self.addCleanup(ping.kill)
+
+        def replies():
+            output.seek(0)
+            found = re.findall(r'icmp_seq=(\d+) ttl', output.read())
+            return sorted(set(map(int, found)))
+
+        util.wait('a first reply', replies)
+        self.cloud.delete_port(doomed)
+        self.assert_gone(doomed)
+        self._race(gates.PORTS_LISTED, self.create_port())
+        so_far = len(replies())
+        util.wait('more replies', lambda: len(replies()) > so_far + 20)
+
+        seen = replies()
+        self.assertEqual([], sorted(set(range(1, seen[-1])) - set(seen)))
+        self.assert_works(neighbour)

@@ -1,0 +1,34 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+from lab.tests import base
+from lab import traces
+from lab import util
+
+
+class ServerDeleteTest(base.ServerTestCase):
+
+    def test_no_ovs_port_outlives_the_server(self):
+        """Not even that of a port which Nova has lost track of."""
+        lost = self.attached_port()
+        self.cloud.disown_port(lost)
+        self.cloud.delete_port(lost)
+        # The next attach refreshes the cache, and so drops the dead port.
+        healthy = self.attached_port()
+        util.wait('the cache to drop the port', lambda: (
+            lost.id not in traces.cached_ports(self.server)), 30)
+        self.assertIn('OVS port', traces.left(self.server, lost))
+
+        self.cloud.delete_server(self.server)
+
+        for port in (lost, healthy, self.first_port):
+            self.assert_gone(port)

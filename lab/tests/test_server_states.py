@@ -1,0 +1,72 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+from lab import gates
+from lab.tests import base
+
+# Nova puts off a teardown that the server's state forbids, and tries again
+# with a growing delay.
+DEFERRED_SECONDS = 120
+
+
+class ServerStatesTest(base.ServerTestCase):
+    """A port is deleted while its server is not simply running."""
+
+    def _stop(self):
+        self.cloud.act(self.server, 'os-stop', 'SHUTOFF')
+        self.addCleanup(self.cloud.act, self.server, 'os-start', 'ACTIVE')
+
+    def _delete_between(self, enter, status, leave):
+        port = self.attached_port()
+        self.cloud.act(self.server, enter, status)
+        try:
+            self.delete_and_notify(port)
+        finally:
+            self.cloud.act(self.server, leave, 'ACTIVE')
+        self.assert_gone(port, DEFERRED_SECONDS)
+
+    def test_stopped(self):
+        port = self.attached_port()
+        self._stop()
+        self.cloud.delete_port(port)
+        self.assert_gone(port)
+
+    def test_stopped_during_attach(self):
+        self._stop()
+        self.assert_refused_and_gone(*self.delete_during_attach(
+            gates.PORTS_LISTED, self.create_port()))
+
+    def test_paused(self):
+        self._delete_between('pause', 'PAUSED', 'unpause')
+
+    def test_suspended(self):
+        self._delete_between('suspend', 'SUSPENDED', 'resume')
+
+    def test_rescued(self):
+        self._delete_between('rescue', 'RESCUE', 'unrescue')
+
+    def test_during_hard_reboot(self):
+        """The reboot defines the guest from a list that is out of date."""
+        port = self.attached_port()
+        with gates.neutron(gates.PORTS_LISTED[-1:]) as wait_until_held:
+            self.cloud.begin(self.server, 'reboot', {'type': 'HARD'})
+            wait_until_held()
+            self.delete_and_notify(port)
+        self.cloud.wait_for_status(self.server, 'ACTIVE')
+        self.assert_gone(port, DEFERRED_SECONDS)
+
+    def test_just_before_hard_reboot(self):
+        port = self.attached_port()
+        self.cloud.delete_port(port)
+        self.cloud.begin(self.server, 'reboot', {'type': 'HARD'})
+        self.cloud.wait_for_status(self.server, 'ACTIVE')
+        self.assert_gone(port, DEFERRED_SECONDS)

@@ -1,0 +1,41 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Tell tempest where the tests are, and which options they have."""
+
+from __future__ import annotations
+
+import pathlib
+
+from oslo_config import cfg
+from tempest.test_discover import plugins
+
+_GROUP = 'vifguard'
+_OPTIONS = [
+    cfg.IntOpt(
+        'sweep_interval', default=300, min=0,
+        help="The compute hosts' [compute] orphaned_interface_interval, in "
+             "seconds. 0 says that they do not remove the NIC of a port whose "
+             "event was lost, and skips the test for it."),
+]
+
+
+class Plugin(plugins.TempestPlugin):
+    def load_tests(self) -> tuple[str, str]:
+        package = pathlib.Path(__file__).resolve().parent
+        return str(package / 'tests'), str(package.parent)
+
+    def register_opts(self, conf: cfg.ConfigOpts) -> None:
+        conf.register_opts(_OPTIONS, group=_GROUP)
+
+    def get_opt_lists(self) -> list[tuple[str, list[cfg.Opt]]]:
+        return [(_GROUP, _OPTIONS)]
