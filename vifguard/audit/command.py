@@ -15,6 +15,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import logging
 import typing as ty
 
@@ -95,9 +96,13 @@ class Audit(lister.Lister):
         return parser
 
     def run(self, parsed_args: argparse.Namespace) -> int:
-        self.formatter = self._formatter_plugins[parsed_args.formatter].obj
+        plugin: ty.Any = self._formatter_plugins[parsed_args.formatter]
+        self.formatter = plugin.obj
         columns, rows = self.take_action(parsed_args)
         report = self._report
+        if isinstance(self.app.stdout, io.TextIOWrapper):
+            # A server's name need not fit the locale.
+            self.app.stdout.reconfigure(errors='backslashreplace')
         # A bare header or [] would read as a clean host.
         if rows or not (report.failures or parsed_args.formatter == 'table'):
             self.produce_output(parsed_args, columns, rows)

@@ -62,7 +62,8 @@ def _explained() -> Iterator[None]:
             "Cannot ask Neutron: the reply is not Neutron's. Check the "
             "endpoint.")
     except Exception as exc:
-        raise errors.Error(f'Cannot ask Neutron: {text.cause(exc)}')
+        # Unchained, or --debug would show the password in a URL.
+        raise errors.Error(f'Cannot ask Neutron: {text.cause(exc)}') from None
 
 
 class _Recorder:

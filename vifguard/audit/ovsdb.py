@@ -57,6 +57,8 @@ def transact(
         reply = deadline.call(exchange, timeout, peer)
     except (FileNotFoundError, ConnectionRefusedError):
         raise
+    except EOFError:
+        raise errors.Error(f'{peer} hung up without a reply.')
     except OSError as exc:
         raise errors.Error(f'Cannot use {peer}: {text.cause(exc)}')
     failure = reply.get('error') or next(
@@ -101,4 +103,4 @@ def _receive(connection: socket.socket) -> dict[str, ty.Any]:
                         message.get('id') == _REQUEST_ID):
                     return message
                 rest = rest[end:]
-    raise ConnectionResetError('it hung up without a reply')
+    raise EOFError

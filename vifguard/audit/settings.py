@@ -46,35 +46,32 @@ class Settings(ty.NamedTuple):
     neutron_client: ty.Any
 
 
-class _Parser(cfg.ConfigParser):
-    """oslo.config's parser, but it takes a BOM and never quotes a line."""
-
-    def parse(self) -> None:  # type: ignore[override,unused-ignore]
-        name = text.cause(self.filename)
-        with open(self.filename, encoding='utf-8-sig', errors='replace') as f:
-            content = f.read(MAX_FILE_SIZE + 1)
-        if len(content) > MAX_FILE_SIZE:
-            raise errors.Error(f'{name} is over the limit of 4 MiB.')
-        if '\0' in content:
-            raise errors.Error(f'{name} is not UTF-8 text.')
-        try:
-            iniparser.BaseParser.parse(self, content.split('\n'))
-        except iniparser.ParseError as exc:
-            # The line may hold a password.
-            raise errors.Error(
-                f'Cannot parse {name}, line {exc.lineno}: {exc.msg}.'
-            ) from None
+def _parse(parser: ty.Any) -> None:
+    """Parse as oslo.config does, but take a BOM and never quote a line."""
+    name = text.cause(parser.filename)
+    with open(parser.filename, encoding='utf-8-sig', errors='replace') as file:
+        content = file.read(MAX_FILE_SIZE + 1)
+    if len(content) > MAX_FILE_SIZE:
+        raise errors.Error(f'{name} is over the limit of 4 MiB.')
+    if '\0' in content:
+        raise errors.Error(f'{name} is not UTF-8 text.')
+    try:
+        iniparser.BaseParser.parse(parser, content.split('\n'))
+    except iniparser.ParseError as exc:
+        # The line may hold a password.
+        raise errors.Error(
+            f'Cannot parse {name}, line {exc.lineno}: {exc.msg}.') from None
 
 
 @contextlib.contextmanager
 def _our_parser() -> Iterator[None]:
     # oslo.config has no hook for this.
-    original = cfg.ConfigParser
-    setattr(cfg, 'ConfigParser', _Parser)
+    original = cfg.ConfigParser.parse
+    setattr(cfg.ConfigParser, 'parse', _parse)
     try:
         yield
     finally:
-        setattr(cfg, 'ConfigParser', original)
+        setattr(cfg.ConfigParser, 'parse', original)
 
 
 def load(
