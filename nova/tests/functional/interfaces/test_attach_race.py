@@ -1,0 +1,172 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+import itertools
+
+import ddt
+
+from nova.compute import rpcapi
+from nova.tests.fixtures import interface_traces as traces
+from nova.tests.fixtures import libvirt_nics
+from nova.tests.functional.interfaces import base
+
+# A hybrid plug fails the attach if it is undone too soon.
+HYBRID = {'binding:vif_details': {'ovs_hybrid_plug': True}}
+
+
+class AttachRaceBase(base.InterfaceTestBase):
+
+    def setUp(self):
+        super().setUp()
+        self.neighbour = self.neutron.add_port()
+        self.boot(self.neighbour)
+
+    def gate_at(self, stage):
+        api, driver = self.manager.network_api, self.manager.driver
+        owner, name, after = {
+            'start': (api, 'create_resource_requests', False),
+            'claimed': (api, 'allocate_for_instance', False),
+            'binding': (self.neutron, 'update_port', False),
+            'bound': (self.neutron, 'update_port', True),
+            'listed': (self.neutron, 'list_ports', True),
+            'cached': (driver, 'attach_interface', False),
+            'plugged': (libvirt_nics.Domain, 'attachDeviceFlags', False),
+            'attached': (driver, 'attach_interface', True),
+        }[stage]
+        return self.threads.gate(owner, name, after=after)
+
+    def assert_failed_cleanly(self, status, port, running=True):
+        self.assert_no_trace(port)
+        self.assertEqual(404, status)
+        self.assertEqual(1, len(self.notifications('attach.error')))
+        self.assertEqual([], self.notifications('attach.end'))
+        self.assert_healthy(self.neighbour, running)
+
+
+@ddt.ddt
+class DeleteDuringAttachTest(AttachRaceBase):
+    """A port is deleted while Nova attaches it.
+
+    An attach binds the port, writes the info cache and then hot-plugs the
+    NIC. The handler of network-vif-deleted looked only in the cache, and ran
+    at any point of that, so the guest could be left with a NIC that no API
+    shows or removes.
+    """
+
+    def test_event_is_handled_before_the_driver_attaches(self):
+        port = self.neutron.add_port()
+        finish = self.hold_attach(port, self.gate_at('cached'))
+        self.delete_port(port)
+        self.assert_failed_cleanly(finish(), port)
+
+    def test_event_carries_an_instance_from_before_the_attach(self):
+        port = self.neutron.add_port()
+        finish = self.hold_attach(port, self.gate_at('listed'))
+        self.neutron.delete_port(port['id'])
+        loaded = self.threads.gate(
+            rpcapi.ComputeAPI, 'external_instance_event')
+        sent = self.in_background(self.send_events)
+        loaded.wait()
+        status = finish()
+        loaded.open()
+        sent.result()
+        self.assert_failed_cleanly(status, port)
+
+    def test_refresh_drops_the_vif_before_the_event(self):
+        port = self.neutron.add_port()
+        finish = self.hold_attach(port, self.gate_at('attached'))
+        self.neutron.delete_port(port['id'])
+        self.refresh_cache()
+        status = finish()
+        self.send_events()
+        self.assert_failed_cleanly(status, port)
+
+    def race(self, stage, by_port):
+        for running, timing in itertools.product(
+                (True, False), ('early', 'late', 'twice', 'never')):
+            if not running and self.server['status'] == 'ACTIVE':
+                self.act('os-stop', 'SHUTOFF')
+            self.notifier.reset()
+            finish = self.hold_attach(
+                self.neutron.add_port() if by_port else None,
+                self.gate_at(stage))
+            port = self.neutron.newest_port
+            self.neutron.delete_port(port['id'])
+            events, self.neutron.events = self.neutron.events, []
+            if timing in ('early', 'twice'):
+                self.send_events(*events)
+            status = finish()
+            if timing in ('late', 'twice'):
+                self.send_events(*events)
+            self.assert_no_trace(port, 'running=%s, %s' % (running, timing))
+            self.assert_failed_cleanly(status, port, running)
+
+    @ddt.data('start', 'claimed', 'binding', 'bound', 'listed', 'cached',
+              'plugged', 'attached')
+    def test_by_port(self, stage):
+        self.race(stage, by_port=True)
+
+    @ddt.data('binding', 'bound', 'listed', 'cached', 'plugged', 'attached')
+    def test_by_network(self, stage):
+        self.race(stage, by_port=False)
+
+    @ddt.data('port', 'network')
+    def test_teardown_waits_for_the_attach(self, by):
+        self.neutron.port_2 = dict(self.neutron.port_2, **HYBRID)
+        finish = self.hold_attach(
+            self.neutron.add_port() if by == 'port' else None,
+            self.gate_at('plugged'))
+        port = self.neutron.newest_port
+        self.delete_port(port)
+        self.assertIn(traces.HOST_PLUG, self.traces(port))
+        self.assert_failed_cleanly(finish(), port)
+
+    def test_port_known_to_be_gone_never_reaches_the_guest(self):
+        self.domain().refuses_unplug = True
+        port = self.neutron.add_port()
+        finish = self.hold_attach(port, self.gate_at('listed'))
+        self.delete_port(port)
+        self.assert_failed_cleanly(finish(), port)
+
+    def test_caller_does_not_wait_for_the_guest(self):
+        port = self.neutron.add_port()
+        finish = self.hold_attach(port, self.gate_at('cached'))
+        self.delete_port_silently(port)
+        slow_guest = self.threads.gate(
+            libvirt_nics.Domain, 'detachDeviceFlags')
+        status = finish()
+        self.assertEqual(1, len(self.notifications('attach.error')))
+        slow_guest.open()
+        self.threads.settle()
+        self.assert_failed_cleanly(status, port)
+
+    def test_delete_just_after_the_recheck(self):
+        port = self.neutron.add_port()
+        finish = self.hold_attach(port, self.threads.gate(
+            self.manager, '_attach_interface', after=True))
+        self.delete_port(port)
+        self.assertEqual(404, finish())
+        self.assert_no_trace(port)
+
+    def test_waiting_event_holds_up_nothing_in_its_batch(self):
+        other_port = self.neutron.add_port()
+        server, other_server = self.server, self.boot(other_port)
+        self.server = server
+        port = self.neutron.add_port()
+        finish = self.hold_attach(port, self.gate_at('cached'))
+        self.neutron.delete_port(port['id'])
+        self.delete_port(other_port)
+
+        self.server = other_server
+        self.assert_no_trace(other_port)
+        self.server = server
+        self.assert_failed_cleanly(finish(), port)

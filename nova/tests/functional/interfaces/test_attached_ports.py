@@ -1,0 +1,332 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+import itertools
+from unittest import mock
+
+import ddt
+import fixtures
+from keystoneauth1 import exceptions as ks_exc
+from neutronclient.common import exceptions as neutron_client_exc
+
+from nova.compute import rpcapi
+from nova.tests.fixtures import gates
+from nova.tests.fixtures import interface_traces as traces
+from nova.tests.fixtures import libvirt_nics
+from nova.tests.functional.interfaces import base
+
+DOUBTS = {
+    '503': neutron_client_exc.ServiceUnavailable(),
+    'timeout': ks_exc.ConnectTimeout(),
+    'proxy_404': neutron_client_exc.NotFound(),
+}
+MACVTAP = {
+    'binding:vif_type': 'macvtap',
+    'binding:vif_details': {'macvtap_source': 'eth1', 'macvtap_mode': 'bridge',
+                            'physical_interface': 'eth1'}}
+# Those that need a PCI device are tested with the other resources.
+BINDINGS = [
+    {'binding:vif_details': {'ovs_hybrid_plug': True}},
+    {'binding:vif_type': 'vhostuser', 'binding:vif_details': {
+        'vhostuser_ovs_plug': True, 'vhostuser_mode': 'server',
+        'vhostuser_socket': '/run/openvswitch/socket'}},
+    *({'binding:vif_type': vif_type} for vif_type in (
+        'tap', 'midonet', 'iovisor', 'ivs', 'vrouter', 'agilio_ovs')),
+    MACVTAP,
+]
+
+
+class TwoPortsBase(base.InterfaceTestBase):
+
+    def setUp(self):
+        super().setUp()
+        self.neighbour = self.neutron.add_port()
+        self.port = self.neutron.add_port()
+        self.boot(self.neighbour, self.port)
+
+    def assert_only_the_port_is_gone(self):
+        self.assert_no_trace(self.port)
+        self.assert_healthy(self.neighbour)
+        self.assertIn(traces.DEVICE_METADATA, self.traces(self.neighbour))
+
+
+@ddt.ddt
+class DeleteAttachedPortTest(TwoPortsBase):
+    """An attached port is deleted, alone or beside other interface work."""
+
+    def test_delete_leaves_no_trace(self):
+        self.delete_port(self.port)
+        self.assert_only_the_port_is_gone()
+        self.assertEqual(1, len(self.logged(
+            'INFO', 'Finished cleaning up after deleted port %s' %
+            self.port['id'])))
+
+    def test_refresh_drops_the_vif_before_the_event(self):
+        self.neutron.delete_port(self.port['id'])
+        self.refresh_cache()
+        self.send_events()
+        self.assert_only_the_port_is_gone()
+
+    def test_refresh_writes_the_port_back_after_the_event(self):
+        listed = self.threads.gate(self.neutron, 'list_ports', after=True)
+        refresh = self.in_background(self.refresh_cache)
+        listed.wait()
+        self.delete_port(self.port)
+        listed.open()
+        refresh.result()
+        self.threads.settle()
+        self.assert_only_the_port_is_gone()
+
+    def test_each_vif_type(self):
+        for binding in BINDINGS:
+            port = self.attach(self.neutron.add_port(**binding))
+            self.assertIn(traces.LIVE_XML, self.traces(port), binding)
+            self.neutron.delete_port(port['id'])
+            self.refresh_cache()
+            self.send_events()
+            self.assert_no_trace(port, str(binding))
+        self.assert_healthy(self.neighbour)
+
+    @ddt.data('_detach_interface', 'detach_interface', 'show_port',
+              'update_port')
+    def test_delete_during_a_detach(self, before):
+        owner = {'_detach_interface': self.manager,
+                 'detach_interface': self.manager.driver}
+        gate = self.threads.gate(owner.get(before, self.neutron), before)
+        self.detach(self.port)
+        gate.wait()
+        self.delete_port(self.port)
+        gate.open()
+        self.threads.settle()
+        self.assert_only_the_port_is_gone()
+        self.assertEqual(1, len(self.notifications('detach.end')))
+
+    def test_detach_clears_a_port_whose_event_was_lost(self):
+        self.delete_port_silently(self.port)
+        self.refresh_cache()
+        self.detach(self.port)
+        self.assert_only_the_port_is_gone()
+
+    def test_guest_that_refuses_is_asked_again(self):
+        self.domain().refuses_unplug = True
+        self.delete_port(self.port)
+        self.assertIn(traces.LIVE_XML, self.traces(self.port))
+        self.assertNotIn(traces.INFO_CACHE, self.traces(self.port))
+
+        self.domain().refuses_unplug = False
+        self.retry()
+        self.assert_only_the_port_is_gone()
+
+    def test_failed_detach_does_not_lose_the_vif(self):
+        port = self.attach(self.neutron.add_port(**MACVTAP))
+        self.domain().refuses_unplug = True
+        self.detach(port)
+        self.domain().refuses_unplug = False
+        self.neutron.delete_port(port['id'])
+        self.refresh_cache()
+        self.send_events()
+        self.assert_no_trace(port)
+
+    def test_removal_is_verified(self):
+        with mock.patch.object(self.manager.driver, 'detach_interface'):
+            self.delete_port(self.port)
+        self.retry()
+        self.assert_only_the_port_is_gone()
+
+    def test_unreadable_domain_is_not_taken_for_an_empty_one(self):
+        with mock.patch.object(libvirt_nics.Domain, 'XMLDesc',
+                               side_effect=OSError('connection lost')):
+            self.delete_port(self.port)
+        self.retry()
+        self.assert_only_the_port_is_gone()
+
+    def test_slow_guest_holds_up_no_other_server(self):
+        other_port = self.neutron.add_port()
+        slow_guest = self.threads.gate(self.domain(), 'detachDeviceFlags')
+        self.boot(other_port)
+        self.neutron.delete_port(self.port['id'])
+        self.delete_port(other_port)
+        slow_guest.wait()
+        self.assert_no_trace(other_port)
+
+
+class NeighbourTest(TwoPortsBase):
+    """Deleting one port must not drop, bring back or delay another."""
+
+    def hold_event(self):
+        """Delete the port, and stall its event once nova-api has loaded."""
+        self.neutron.delete_port(self.port['id'])
+        loaded = self.threads.gate(
+            rpcapi.ComputeAPI, 'external_instance_event')
+        sent = self.in_background(self.send_events)
+        loaded.wait()
+        return lambda: (loaded.open(), sent.result())
+
+    def test_stale_event_does_not_drop_a_new_port(self):
+        deliver = self.hold_event()
+        new = self.attach()
+        deliver()
+        self.assert_healthy(new)
+        self.assert_only_the_port_is_gone()
+
+    def test_stale_event_does_not_bring_back_a_detached_port(self):
+        old = self.attach()
+        deliver = self.hold_event()
+        self.detach(old)
+        deliver()
+        self.assert_no_trace(old)
+        self.assert_only_the_port_is_gone()
+
+    def test_stale_detach_does_not_bring_back_the_dead_port(self):
+        old = self.attach()
+        loaded = self.threads.gate(rpcapi.ComputeAPI, 'detach_interface')
+        sent = self.in_background(self.detach, old)
+        loaded.wait()
+        self.delete_port(self.port)
+        loaded.open()
+        sent.result()
+        self.assert_no_trace(old)
+        self.assert_only_the_port_is_gone()
+
+    def test_slow_teardown_does_not_delay_an_attach(self):
+        slow_guest = self.threads.gate(self.domain(), 'detachDeviceFlags')
+        self.delete_port(self.port)
+        slow_guest.wait()
+        new = self.attach()
+        slow_guest.open()
+        self.threads.settle()
+        self.assert_healthy(new)
+        self.assert_only_the_port_is_gone()
+
+    def test_slow_attach_delays_neither_a_removal_nor_another_attach(self):
+        slow = self.neutron.add_port()
+        finish = self.hold_attach(slow, self.threads.gate(
+            self.manager.driver, 'attach_interface'))
+        self.delete_port(self.port)
+        self.assertNotIn(traces.LIVE_XML, self.traces(self.port))
+        new = self.attach()
+        self.assertEqual(200, finish())
+        self.assert_healthy(slow)
+        self.assert_healthy(new)
+        self.assert_only_the_port_is_gone()
+
+
+@ddt.ddt
+class SameMACTest(TwoPortsBase):
+    """A new port gets the MAC of a deleted one. Libvirt detaches by MAC."""
+
+    def successor(self, **binding):
+        return self.neutron.add_port(
+            mac_address=self.port['mac_address'], **binding)
+
+    @ddt.data('late', 'never')
+    def test_dead_nic_makes_way(self, event):
+        self.neutron.delete_port(self.port['id'])
+        new = self.attach(self.successor())
+        self.threads.settle()
+        if event == 'late':
+            self.send_events()
+        self.assert_healthy(new)
+        self.assert_only_the_port_is_gone()
+        self.detach(new)
+        self.assert_no_trace(new)
+
+    def test_teardown_under_way_does_not_hit_the_successor(self):
+        slow_guest = self.threads.gate(self.domain(), 'detachDeviceFlags')
+        self.delete_port(self.port)
+        slow_guest.wait()
+        new = self.successor()
+        status = self.in_background(self.request_attach, new)
+        gates.wait_for(
+            lambda: status.done() or self.threads.count_blocked() == 2,
+            'the attach to end or to wait')
+        slow_guest.open()
+        self.assertEqual(200, status.result())
+        self.threads.settle()
+        self.assert_healthy(new)
+        self.assert_only_the_port_is_gone()
+
+    def test_successor_that_looks_the_same_is_spared(self):
+        self.port = self.attach(self.neutron.add_port(**MACVTAP))
+        self.neutron.delete_port(self.port['id'])
+        new = self.attach(self.successor(**MACVTAP))
+        self.send_events()
+        self.assertNotIn(traces.ROW, self.traces(self.port))
+        self.assertIn(traces.LIVE_XML, self.traces(new))
+        self.assertEqual(3, len(self.domain().live.nics))
+
+    def test_attach_fails_while_the_guest_keeps_the_dead_nic(self):
+        self.domain().refuses_unplug = True
+        self.delete_port(self.port)
+        new = self.successor()
+        self.assertEqual(500, self.request_attach(new))
+        self.assert_no_trace(new)
+
+    def test_stalled_attach_of_the_dead_port_yields(self):
+        self.port = self.neutron.add_port()
+        finish = self.hold_attach(self.port, self.threads.gate(
+            self.manager.network_api, 'allocate_for_instance', after=True))
+        self.delete_port_silently(self.port)
+        new = self.attach(self.successor())
+        self.assertEqual(404, finish())
+        self.assert_healthy(new)
+        self.assert_only_the_port_is_gone()
+
+    @base.passes_on_stock
+    def test_healthy_port_on_another_network_keeps_its_nic(self):
+        new = self.attach(
+            self.successor(network_id=self.neutron.network_2['id']))
+        self.assert_healthy(new)
+        self.assert_healthy(self.port)
+
+
+@ddt.ddt
+class DoubtfulNeutronTest(TwoPortsBase):
+    """Only PortNotFoundClient means that a port is gone."""
+
+    @base.passes_on_stock
+    @ddt.data(*DOUBTS)
+    def test_attach_stands(self, doubt):
+        port = self.neutron.add_port()
+        finish = self.hold_attach(port, self.threads.gate(
+            self.manager.driver, 'attach_interface', after=True))
+        real = self.neutron.show_port
+
+        def show_port(port_id, is_admin=True, **params):
+            if is_admin and not self.notifications('attach.end'):
+                raise DOUBTS[doubt]
+            return real(port_id, is_admin, **params)
+
+        self.useFixture(
+            fixtures.MockPatchObject(self.neutron, 'show_port', show_port))
+        self.assertEqual(200, finish())
+        self.retry()
+        self.assert_healthy(port)
+
+    @base.passes_on_stock
+    def test_empty_listing_removes_no_nic(self):
+        port = self.neutron.add_port()
+        self.neutron.unlisted = set(self.neutron._ports)
+        self.assertEqual(500, self.request_attach(port))
+        self.retry()
+        for healthy, place in itertools.product(
+                (self.port, self.neighbour),
+                (traces.LIVE_XML, traces.HOST_PLUG, traces.ROW)):
+            self.assertIn(place, self.traces(healthy))
+
+    @base.passes_on_stock
+    def test_second_attach_of_a_hidden_port_removes_no_nic(self):
+        finish = self.hold_attach(self.port, self.threads.gate(
+            self.manager.network_api, 'create_resource_requests'))
+        self.neutron.grants_admin = False
+        self.assertEqual(404, finish())
+        self.assert_healthy(self.port)

@@ -1,0 +1,139 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+import errno
+from unittest import mock
+
+import ddt
+from oslo_serialization import jsonutils
+
+from nova import objects
+from nova.tests.fixtures import interface_traces as traces
+from nova.tests.fixtures import libvirt_nics
+from nova.tests.functional.interfaces import test_attached_ports
+from nova.tests.functional.interfaces import test_resources
+
+
+@ddt.ddt
+class CrashTest(test_resources.ResourcesBase):
+    """The compute service dies. After a restart it has to converge."""
+
+    def setUp(self):
+        super().setUp()
+        self.kept = self.qos_port(100, **self.sriov())
+        self.boot(self.neighbour)
+        self.attach(self.kept)
+
+    def gate_at(self, step):
+        manager = self.manager
+        owner, name, after = {
+            'allocated': (manager.rt, 'claim_pci_devices', False),
+            'claimed': (manager.rt, 'claim_pci_devices', True),
+            'bound': (self.neutron, 'update_port', True),
+            'cached': (manager.driver, 'attach_interface', False),
+            'plugged': (libvirt_nics.Domain, 'attachDeviceFlags', False),
+            'hot_plugged': (libvirt_nics.Domain, 'attachDeviceFlags', True),
+            'attached': (manager.driver, 'attach_interface', True),
+
+            'marked': (manager.driver, 'detach_interface', False),
+            'half_detached': (libvirt_nics.Domain, 'detachDeviceFlags', True),
+            'detached': (manager.driver, 'detach_interface', True),
+            'request_dropped': (manager.rt, 'unclaim_pci_devices', False),
+            'unclaimed': (manager.rt, 'unclaim_pci_devices', True),
+            'released': (manager.reportclient, 'put_allocations', True),
+            'row_deleted': (objects.VirtualInterface, 'destroy', True),
+        }[step]
+        return self.threads.gate(owner, name, after=after)
+
+    def assert_converged(self, port):
+        self.assert_no_trace(port)
+        self.assert_allocated(100)
+        self.assert_pci_claims(1)
+        self.assert_healthy(self.kept)
+
+    @ddt.data('allocated', 'claimed', 'bound', 'cached', 'plugged',
+              'hot_plugged', 'attached')
+    def test_during_an_attach(self, step):
+        port = self.qos_port(30, **self.sriov())
+        self.hold_attach(port, self.gate_at(step))
+        self.delete_port_silently(port)
+        self.restart_host()
+        self.sweep(times=2)
+        self.assert_converged(port)
+
+    @ddt.data('marked', 'half_detached', 'detached', 'request_dropped',
+              'unclaimed', 'released', 'row_deleted')
+    def test_during_a_teardown(self, step):
+        port = self.attach(self.qos_port(30, **self.sriov()))
+        gate = self.gate_at(step)
+        self.delete_port(port)
+        if traces.record_files(port):
+            gate.wait()
+        self.restart_host()
+        self.assert_converged(port)
+
+
+class BadRecordTest(test_attached_ports.TwoPortsBase):
+    """Records are a help. Trouble with them must never do harm."""
+
+    def test_bad_record_is_only_warned_about(self):
+        path, = traces.record_files(self.port)
+        newer = dict(jsonutils.loads(path.read_text()), version=2, gone=True)
+        for count, damage in enumerate((
+            lambda: path.write_text('{"version": 1, "gone": true, "vi'),
+            lambda: path.write_text(jsonutils.dumps(newer)),
+            lambda: (path.unlink(), path.mkdir()),
+        ), start=1):
+            damage()
+            self.restart_host()
+            self.sweep(times=2)
+            self.assertEqual(count, len(self.logged('WARNING', 'Ignoring')))
+            self.assert_healthy(self.port)
+        self.act('reboot', 'ACTIVE', type='HARD')
+
+    def test_full_disk_stops_no_boot_attach_or_teardown(self):
+        with mock.patch('pathlib.Path.write_text',
+                        side_effect=OSError(errno.ENOSPC, 'No space left')):
+            self.boot(self.neutron.add_port())
+            port = self.attach()
+            self.assertTrue(self.logged('WARNING', port['id']))
+            self.neutron.delete_port(port['id'])
+            self.refresh_cache()
+            self.send_events()
+        self.assert_no_trace(port)
+
+    def move_port_unrecorded(self):
+        """Give the port to another server, as if nothing kept records."""
+        path, = traces.record_files(self.port)
+        stale = path.read_text()
+        self.detach(self.port)
+        self.former = self.server
+        self.boot(self.port)
+        traces.record_files(self.port)[0].unlink()
+        path.write_text(stale)
+        self.restart_host()
+
+    def test_stale_record_does_not_unplug_the_next_owner(self):
+        self.move_port_unrecorded()
+        self._delete_server(self.former)
+        self.sweep(times=2)
+        self.assert_healthy(self.port)
+
+    def test_stale_record_of_a_detached_port_is_dropped(self):
+        path, = traces.record_files(self.port)
+        stale = path.read_text()
+        self.detach(self.port)
+        path.write_text(stale)
+        self.restart_host()
+        self.sweep()
+        self.assert_no_trace(self.port)
+        self.assertEqual([], self.logged('WARNING', self.port['id']))

@@ -1,0 +1,236 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+from unittest import mock
+
+import ddt
+from neutronclient.common import exceptions as neutron_client_exc
+from oslo_serialization import jsonutils
+from oslo_utils import uuidutils
+
+from nova import objects
+from nova.tests.fixtures import interface_traces as traces
+from nova.tests.fixtures import libvirt as fakelibvirt
+from nova.tests.functional.interfaces import base
+
+BANDWIDTH = 'NET_BW_EGR_KILOBIT_PER_SEC'
+PACKET_RATE = 'NET_PACKET_RATE_KILOPACKET_PER_SEC'
+
+
+class ResourcesBase(base.InterfaceTestBase):
+    """A host with SR-IOV and one provider of bandwidth and packet rate."""
+
+    def setUp(self):
+        self.allow_pci_devices([
+            jsonutils.dumps({'vendor_id': fakelibvirt.PCI_VEND_ID,
+                             'product_id': product,
+                             'physical_network': 'physnet2'})
+            for product in (fakelibvirt.PF_PROD_ID, fakelibvirt.VF_PROD_ID)])
+        super().setUp()
+        self.provider = uuidutils.generate_uuid()
+        self.placement.post('/resource_providers', version='1.20', body={
+            'name': 'host1:agent:fake_pf_interface_name',
+            'uuid': self.provider,
+            'parent_provider_uuid': self.compute_rp_uuids['host1']})
+        self._set_inventory(self.provider, {
+            'inventories': {BANDWIDTH: {'total': 10000},
+                            PACKET_RATE: {'total': 10000}}})
+        self.neighbour = self.neutron.add_port()
+
+    def allow_pci_devices(self, specs):
+        self.flags(device_spec=specs, group='pci')
+
+    def pci_devices(self):
+        return fakelibvirt.HostPCIDevicesInfo(num_pfs=2, num_vfs=4)
+
+    def qos_port(self, amount, **attributes):
+        if self.neutron.has_request_groups:
+            groups = [{'id': uuidutils.generate_uuid(), 'required': [],
+                       'resources': {rc: amount}}
+                      for rc in (BANDWIDTH, PACKET_RATE)]
+            request = {'request_groups': groups}
+        else:
+            request = {'resources': {BANDWIDTH: amount}, 'required': []}
+        return self.neutron.add_port(resource_request=request, **attributes)
+
+    def sriov(self, vnic_type='direct', vif_type='hw_veb', **attributes):
+        return {
+            'network_id': self.neutron.network_2['id'],
+            'binding:vnic_type': vnic_type, 'binding:vif_type': vif_type,
+            'binding:vif_details': {'vlan': 100, 'profileid': 'profile'},
+            **attributes}
+
+    def assert_allocated(self, amount):
+        expected = {BANDWIDTH: amount, PACKET_RATE: 0}
+        if self.neutron.has_request_groups:
+            expected[PACKET_RATE] = amount
+        self.assertEqual(expected, self._get_provider_usages(self.provider))
+        self.assertIn(self.compute_rp_uuids['host1'],
+                      self._get_allocations_by_server_uuid(self.server['id']))
+
+    def assert_pci_claims(self, count):
+        self.assertEqual(count, len(self.instance().pci_requests.requests))
+        self.assertEqual(count, len(objects.PciDeviceList.get_by_instance_uuid(
+            self.ctxt, self.server['id'])))
+
+
+@ddt.ddt
+class AllocationTest(ResourcesBase):
+    """A deleted port's bandwidth is released: once, and nobody else's."""
+
+    def setUp(self):
+        super().setUp()
+        self.boot(self.neighbour)
+
+    def attach_two(self):
+        self.kept = self.attach(self.qos_port(100))
+        self.port = self.attach(self.qos_port(30))
+        self.assert_allocated(130)
+
+    @ddt.data(False, True)
+    def test_ports_on_one_provider(self, has_request_groups):
+        self.neutron.has_request_groups = has_request_groups
+        # Have the extensions listed again.
+        self.manager.network_api.last_neutron_extension_sync = None
+        self.attach_two()
+        self.neutron.delete_port(self.port['id'])
+        event, = self.neutron.events
+        self.send_events()
+        self.assert_allocated(100)
+        self.send_events(event)
+        self.assert_allocated(100)
+        self.delete_port(self.kept)
+        self.assert_allocated(0)
+
+    def test_attach_in_flight_keeps_its_share(self):
+        self.attach_two()
+        finish = self.hold_attach(self.qos_port(7), self.threads.gate(
+            self.manager.network_api, 'allocate_for_instance'))
+        self.delete_port(self.port)
+        self.assertEqual(200, finish())
+        self.assert_allocated(107)
+
+    def test_delete_during_a_detach_with_no_event(self):
+        self.attach_two()
+        gate = self.threads.gate(self.manager.driver, 'detach_interface')
+        self.detach(self.port)
+        gate.wait()
+        self.delete_port_silently(self.port)
+        gate.open()
+        self.threads.settle()
+        self.assert_allocated(100)
+
+    @base.passes_on_stock
+    def test_delete_after_the_detach_has_read_the_request(self):
+        self.attach_two()
+        gate = self.threads.gate(self.neutron, 'update_port')
+        self.detach(self.port)
+        gate.wait()
+        self.delete_port(self.port)
+        gate.open()
+        self.threads.settle()
+        self.assert_allocated(100)
+        self.assert_no_trace(self.port)
+
+    def test_disowned_neighbour_keeps_its_share(self):
+        self.attach_two()
+        self.neutron.disown(self.kept['id'])
+        self.refresh_cache()
+        self.delete_port(self.port)
+        self.assert_allocated(100)
+
+    def test_nothing_is_released_while_neutron_is_in_doubt(self):
+        self.attach_two()
+        self.neutron.delete_port(self.port['id'])
+        for doubt in ({'error': neutron_client_exc.ServiceUnavailable()},
+                      {'grants_admin': False}, {'is_another_cloud': True}):
+            with mock.patch.multiple(self.neutron, **doubt):
+                self.send_events()
+                for _ in range(4):
+                    self.retry()
+            self.assert_allocated(130)
+        for _ in range(16):
+            self.retry()
+        self.assert_allocated(100)
+        self.assert_no_trace(self.port)
+
+
+@ddt.ddt
+class PCITest(ResourcesBase):
+    """A deleted port's VF is freed, but not before the guest lets go."""
+
+    def setUp(self):
+        super().setUp()
+        self.kept = self.neutron.add_port(**self.sriov())
+        self.boot(self.neighbour, self.kept)
+
+    def test_each_vif_type(self):
+        for types in (('direct', 'hw_veb'), ('macvtap', 'hw_veb'),
+                      ('direct', 'ovs'), ('direct', '802.1qbh'),
+                      ('direct', 'ib_hostdev'),
+                      ('direct-physical', 'hostdev_physical')):
+            port = self.attach(self.neutron.add_port(**self.sriov(*types)))
+            self.assertIn(traces.LIVE_XML, self.traces(port), types)
+            self.assert_pci_claims(2)
+            self.delete_port(port)
+            self.assert_no_trace(port, str(types))
+            self.assert_pci_claims(1)
+        self.assert_healthy(self.kept)
+
+    @ddt.data('allocate_for_instance', 'attach_interface')
+    def test_delete_during_the_attach_with_no_event(self, before):
+        owner = (self.manager.driver if before == 'attach_interface'
+                 else self.manager.network_api)
+        port = self.qos_port(30, **self.sriov())
+        finish = self.hold_attach(port, self.threads.gate(owner, before))
+        self.assert_allocated(30)
+        self.delete_port_silently(port)
+        self.assertEqual(404, finish())
+        self.assert_allocated(0)
+        self.assert_pci_claims(1)
+        self.assert_no_trace(port)
+        self.assert_healthy(self.kept)
+
+    def test_vf_stays_claimed_while_the_guest_holds_it(self):
+        port = self.attach(self.neutron.add_port(**self.sriov()))
+        self.domain().refuses_unplug = True
+        self.delete_port(port)
+        self.assert_pci_claims(2)
+        self.domain().refuses_unplug = False
+        self.retry()
+        self.assert_pci_claims(1)
+
+    def test_attach_in_flight_keeps_its_vf_and_revives_no_request(self):
+        port = self.attach(self.neutron.add_port(**self.sriov()))
+        new = self.neutron.add_port(**self.sriov())
+        finish = self.hold_attach(new, self.threads.gate(
+            self.manager.network_api, 'allocate_for_instance'))
+        self.delete_port(port)
+        self.assertEqual(200, finish())
+        self.assert_no_trace(port)
+        self.assert_healthy(new)
+        self.assert_pci_claims(2)
+
+    def test_repeated_teardown_spares_the_next_user_of_the_vf(self):
+        port = self.attach(self.neutron.add_port(**self.sriov(
+            'direct-physical', 'hostdev_physical')))
+        with mock.patch.object(self.manager.reportclient,
+                               'get_allocs_for_consumer', side_effect=OSError):
+            self.delete_port(port)
+        self.assert_pci_claims(1)
+        # There is only the one free PF.
+        self.attach(self.neutron.add_port(**self.sriov(
+            'direct-physical', 'hostdev_physical')))
+        self.retry()
+        self.assertNotIn(traces.ROW, self.traces(port))
+        self.assertEqual(3, len(self.domain().live.nics))
+        self.assert_pci_claims(2)

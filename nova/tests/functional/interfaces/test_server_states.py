@@ -1,0 +1,223 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+import ddt
+import fixtures
+
+from nova.tests.fixtures import interface_traces as traces
+from nova.tests.functional.interfaces import base
+
+IMAGE = '155d900f-4e14-4e4c-a73d-069cbf4541e6'
+
+
+class ServerStatesBase(base.InterfaceTestBase):
+
+    def setUp(self):
+        super().setUp()
+        self.neighbour = self.neutron.add_port()
+        # A guest with a hybrid plug cannot start once that is undone.
+        self.port = self.neutron.add_port(
+            **{'binding:vif_details': {'ovs_hybrid_plug': True}})
+        # Rescue keeps the domain's XML in a file.
+        self.mock_file_open.side_effect = open
+        self.useFixture(fixtures.MockPatch(
+            'nova.virt.libvirt.utils.file_open', open))
+
+    def during(self, owner, method, start):
+        """Delete the port when the operation gets to this method."""
+        gate = self.threads.gate(owner, method)
+        started = self.in_background(start)
+        gate.wait()
+        self.delete_port(self.port)
+        gate.open()
+        started.result()
+
+    def assert_converges(self, running=True):
+        self.retry()
+        self.assert_no_trace(self.port)
+        self.assert_healthy(self.neighbour, running)
+
+
+@ddt.ddt
+class OneHostTest(ServerStatesBase):
+    """A port is deleted in each state of its server, and between them.
+
+    The operation has to succeed, and the port has to leave no trace.
+    """
+
+    def test_during_build(self):
+        self.during(self.manager.driver, 'plug_vifs',
+                    lambda: self.start_boot(self.neighbour, self.port))
+        self.wait_for_status('ACTIVE')
+        self.assert_converges()
+
+    @base.passes_on_stock
+    def test_before_build_binds_it(self):
+        self.during(self.manager.network_api, 'allocate_for_instance',
+                    lambda: self.start_boot(self.neighbour, self.port))
+        self.wait_for_status('ERROR')
+        self.assert_no_trace(self.port)
+
+    @ddt.data(
+        ('reboot', {'type': 'HARD'}, 'reboot', 'ACTIVE', None),
+        ('reboot', {'type': 'SOFT'}, 'reboot', 'ACTIVE', None),
+        ('rebuild', {'imageRef': IMAGE}, 'spawn', 'ACTIVE', None),
+        ('os-stop', {}, 'power_off', 'SHUTOFF', 'os-start'),
+        ('pause', {}, 'pause', 'PAUSED', 'unpause'),
+        ('suspend', {}, 'suspend', 'SUSPENDED', 'resume'),
+        ('rescue', {'adminPass': 'x'}, 'rescue', 'RESCUE', 'unrescue'),
+    )
+    @ddt.unpack
+    def test_during(self, action, arguments, method, status, undo):
+        self.boot(self.neighbour, self.port)
+        self.during(self.manager.driver, method,
+                    lambda: self.act(action, **arguments))
+        self.wait_for_status(status)
+        self.assertNotIn(traces.INFO_CACHE, self.traces(self.port))
+        self.retry()
+        if undo:
+            self.act(undo, 'ACTIVE')
+        self.assert_converges()
+
+    @ddt.data(('os-stop', 'SHUTOFF'), ('pause', 'PAUSED'))
+    @ddt.unpack
+    def test_at_once_while(self, action, status):
+        self.boot(self.neighbour, self.port)
+        self.act(action, status)
+        self.delete_port(self.port)
+        self.assert_no_trace(self.port)
+
+    def test_suspend_begins_during_the_teardown(self):
+        self.boot(self.neighbour, self.port)
+        self.port = self.attach()
+        gate = self.threads.gate(self.manager.driver, 'detach_interface')
+        self.delete_port(self.port)
+        gate.wait()
+        self.act('suspend', 'SUSPENDED')
+        gate.open()
+        self.threads.settle()
+        self.act('resume', 'ACTIVE')
+        self.assert_converges()
+
+    def test_hard_reboot_before_the_event(self):
+        self.boot(self.neighbour, self.port)
+        self.neutron.delete_port(self.port['id'])
+        self.act('reboot', 'ACTIVE', type='HARD')
+        self.assertNotIn(traces.HOST_PLUG, self.traces(self.port))
+        self.send_events()
+        self.assert_converges()
+
+    def test_during_shelve(self):
+        self.boot(self.neighbour, self.port)
+        self.during(self.manager.driver, 'power_off',
+                    lambda: self.act('shelve'))
+        self.wait_for_status('SHELVED_OFFLOADED')
+        self.retry()
+        self.assert_no_trace(self.port)
+        self.act('unshelve', 'ACTIVE')
+        self.assert_converges()
+
+    def test_during_server_delete(self):
+        self.boot(self.neighbour, self.port)
+        gate = self.threads.gate(self.manager, '_shutdown_instance')
+        self.neutron.delete_port(self.port['id'])
+        self.refresh_cache()
+        self.api.delete_server(self.server['id'])
+        gate.wait()
+        self.send_events()
+        gate.open()
+        self._wait_until_deleted(self.server)
+        self.assertNotIn(traces.HOST_PLUG, self.traces(self.port))
+        self.retry()
+        self.assert_no_trace(self.port)
+
+    def test_server_delete_unplugs_a_port_whose_event_was_lost(self):
+        self.boot(self.neighbour, self.port)
+        self.delete_port_silently(self.port)
+        self.refresh_cache()
+        self._delete_server(self.server)
+        self.assert_no_trace(self.port)
+
+
+class TwoHostsBase(ServerStatesBase):
+
+    def setUp(self):
+        super().setUp()
+        self.start_host('host2')
+        self.destination = self.computes['host2'].manager
+        self.boot(self.neighbour, self.port)
+
+    def resize(self):
+        self.act('resize', flavorRef='2')
+
+    def live_migrate(self):
+        self.act('os-migrateLive', host=None, block_migration='auto')
+
+    def wait_for_move(self, *statuses):
+        self._wait_for_migration_status(self.server, statuses)
+        self.wait_for_status('ACTIVE')
+
+    def assert_runs_on(self, host):
+        self.assertEqual(host, self.server['OS-EXT-SRV-ATTR:host'])
+        self.assert_converges()
+
+
+@ddt.ddt
+class TwoHostsTest(TwoHostsBase):
+    """A port is deleted while its server moves: no trace on either host."""
+
+    def end_resize(self, action):
+        self.wait_for_status('VERIFY_RESIZE')
+        self.retry()
+        self.assertNotIn(traces.LIVE_XML, self.traces(self.port))
+        self.act(action)
+        self.wait_for_move('confirmed', 'reverted')
+        self.assert_runs_on('host2' if action == 'confirmResize' else 'host1')
+
+    @ddt.data('confirmResize', 'revertResize')
+    def test_as_the_resize_leaves(self, action):
+        self.during(
+            self.manager.driver, 'migrate_disk_and_power_off', self.resize)
+        self.end_resize(action)
+
+    @ddt.data('confirmResize', 'revertResize')
+    def test_as_the_resize_arrives(self, action):
+        self.during(self.destination.driver, 'finish_migration', self.resize)
+        self.end_resize(action)
+
+    def test_before_live_migration_starts(self):
+        self.during(self.manager, 'live_migration', self.live_migrate)
+        self.wait_for_move('completed')
+        self.assertNotIn(traces.LIVE_XML, self.traces(self.port))
+        self.assert_runs_on('host2')
+
+    def test_during_live_migration(self):
+        self.during(self.manager.driver, 'live_migration', self.live_migrate)
+        self.wait_for_move('completed')
+        self.assert_runs_on('host2')
+
+    def test_live_migration_right_after_the_teardown_had_to_wait(self):
+        self.during(self.manager.driver, 'pause', lambda: self.act('pause'))
+        self.wait_for_status('PAUSED')
+        self.act('unpause', 'ACTIVE')
+        self.live_migrate()
+        self.wait_for_move('completed')
+        self.assert_runs_on('host2')
+
+    def test_during_evacuation(self):
+        service, = self.api.get_services(host='host1', binary='nova-compute')
+        self.api.put_service(service['id'], {'forced_down': True})
+        self.during(self.destination.driver, 'spawn',
+                    lambda: self.act('evacuate', host='host2'))
+        self.wait_for_move('done')
+        self.restart_host('host1')
+        self.assert_runs_on('host2')

@@ -1,0 +1,73 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+from neutronclient.common import exceptions as neutron_client_exc
+
+from nova.network import neutron
+from nova.tests.fixtures import interface_traces as traces
+from nova.tests.functional.interfaces import base
+
+
+class UndisturbedTest(base.InterfaceTestBase):
+    """With no port deleted, the fixtures see what a real cloud shows."""
+
+    def setUp(self):
+        super().setUp()
+        self.first = self.neutron.add_port()
+        self.boot(self.first)
+
+    @base.passes_on_stock
+    def test_attach_and_detach(self):
+        port = self.neutron.add_port()
+        self.assertEqual('DOWN', port['status'])
+        self.assert_no_trace(port)
+
+        self.attach(port)
+        self.assert_healthy(port)
+        self.assertIn(traces.DEVICE_METADATA, self.traces(port))
+        self.assertEqual(
+            'ACTIVE', self.neutron.show_port(port['id'])['port']['status'])
+
+        self.detach(port)
+        self.assert_no_trace(port)
+        self.assert_healthy(self.first)
+        self.assertEqual([], self.neutron.events)
+
+    @base.passes_on_stock
+    def test_detach_of_a_port_that_nova_made_sends_an_event(self):
+        self.assertEqual(200, self.request_attach())
+        port = self.neutron.newest_port
+        self.detach(port)
+        self.assertEqual(1, len(self.neutron.events))
+        self.send_events()
+        self.assert_no_trace(port)
+        self.assert_healthy(self.first)
+
+    @base.passes_on_stock
+    def test_stopped_server_has_only_a_persistent_definition(self):
+        self.act('os-stop', 'SHUTOFF')
+        port = self.attach()
+        self.assert_healthy(port, running=False)
+        self.assertNotIn(traces.LIVE_XML, self.traces(port))
+
+    @base.passes_on_stock
+    def test_server_delete(self):
+        self._delete_server(self.server)
+        self.assert_no_trace(self.first)
+
+    @base.passes_on_stock
+    def test_neutron_answers_as_the_real_client_does(self):
+        admin = neutron.get_client(self.ctxt, admin=True)
+        self.assertRaises(
+            neutron_client_exc.PortNotFoundClient, admin.show_port, 'missing')
+        self.assertEqual({'ports': [{'id': self.first['id']}]},
+                         admin.list_ports(id=[], fields=['id']))
