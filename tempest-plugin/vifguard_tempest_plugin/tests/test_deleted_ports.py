@@ -11,6 +11,7 @@
 # under the License.
 
 from concurrent import futures
+import contextlib
 import time
 
 from tempest.api.compute import base
@@ -152,7 +153,8 @@ class DeletedPortsTest(base.BaseV2ComputeAdminTest):
                 time.sleep(duration * step / RACES)
                 self._delete(port)
                 # It may succeed or find no port, but it must not break.
-                test_utils.call_and_ignore_notfound_exc(attach.result)
+                with contextlib.suppress(exceptions.NotFound):
+                    attach.result()
                 self._assert_has_only(kept)
 
     @decorators.idempotent_id('8e34b5f7-1c69-4d2a-b870-6a5d9c03e7f2')
