@@ -27,6 +27,8 @@ from lab import util
 
 Table = dict[str, service.Service]
 
+_LOCK = paths.STATE / 'bringup.lock'
+
 
 def _once(step: abc.Callable[[], None]) -> None:
     """Run a step unless it has been finished on this lab's data before."""
@@ -94,12 +96,14 @@ def _compute_host(table: Table) -> None:
 
 
 def converge(**changes: object) -> None:
-    """Change settings; start what is stopped, and restart what is outdated."""
-    with util.locked(paths.STATE / 'bringup.lock'):
+    """Change settings; start what is stopped, and restart what is outdated.
+
+    This does not read the checkout, so an edit cannot reach a test run.
+    """
+    with util.locked(_LOCK):
         chosen = settings.load()
         vars(chosen).update(changes)
         config.write(chosen)
-        checkout.install()
         if chosen.patched:
             checkout.patch()
         chosen.save()
@@ -107,3 +111,10 @@ def converge(**changes: object) -> None:
         _infrastructure(table)
         _control_plane(table)
         _compute_host(table)
+
+
+def refresh(**changes: object) -> None:
+    """Converge on the checkout's current files."""
+    with util.locked(_LOCK):
+        checkout.install()
+    converge(**changes)

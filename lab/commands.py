@@ -27,7 +27,7 @@ from lab import util
 
 
 def up(args: argparse.Namespace) -> int:
-    bringup.converge(patched=not args.stock, sweep_interval=None)
+    bringup.refresh(patched=not args.stock, sweep_interval=None)
     util.say(
         f'the lab is up, with {"stock" if args.stock else "patched"} '
         f'nova-compute; try "./run lab shell -- openstack network list"')
@@ -73,7 +73,7 @@ def restart(args: argparse.Namespace) -> int:
 
 def configure(args: argparse.Namespace) -> int:
     settings.as_ini(args.options)  # refuse a bad one before anything changes
-    bringup.converge(
+    bringup.refresh(
         options={**settings.load().options, args.target: args.options},
         sweep_interval=None)
     return 0

@@ -49,7 +49,7 @@ def _race(server: str, port: str) -> None:
 
 def _play(patched: bool) -> dict[str, bool]:
     """Return the traces of the deleted port."""
-    bringup.converge(patched=patched, sweep_interval=None)
+    bringup.refresh(patched=patched, sweep_interval=None)
     print(f'\n=== {"Patched" if patched else "Stock"} Nova ===')
     lab = cloud.Cloud()
     server = _shell(

@@ -136,7 +136,7 @@ def _compute(chosen: settings.Settings) -> service.Service:
 def table(chosen: settings.Settings) -> dict[str, service.Service]:
     # Neutron runs code from the checkout only if it is told to load it.
     guarded = 'vifguard' in ' '.join(chosen.options.get('neutron', []))
-    guard = checkout.digest('vifguard/guard') if guarded else ''
+    guard = checkout.installed('guard') if guarded else ''
     return {daemon.name: daemon for daemon in (
         *_infrastructure(),
         _api('keystone', 'keystone.wsgi.api', 5000, ['keystone.conf']),

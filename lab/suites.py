@@ -56,14 +56,14 @@ def _stestr(
 
 
 def real_cloud(patched: bool, short: bool, regex: ty.Optional[str]) -> int:
-    bringup.converge(patched=patched, sweep_interval=NO_SWEEP)
+    bringup.refresh(patched=patched, sweep_interval=NO_SWEEP)
     return _stestr(
         paths.DATA / 'tests', paths.CHECKOUT, 'lab/tests', regex,
         r'\[short\]' if short else None)
 
 
 def tempest(patched: bool, regex: ty.Optional[str]) -> int:
-    bringup.converge(patched=patched, sweep_interval=_TEMPEST_SWEEP)
+    bringup.refresh(patched=patched, sweep_interval=_TEMPEST_SWEEP)
     admin, folder = seed.connect(), paths.DATA / 'tempest'
     util.write(folder / 'tempest.conf', config.render(
         'tempest.conf', sweep_interval=_TEMPEST_SWEEP,

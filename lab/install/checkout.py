@@ -28,32 +28,36 @@ _SOURCES = (
 )
 
 
-def _files(*names: str) -> list[pathlib.Path]:
+def _files(root: pathlib.Path, *names: str) -> list[pathlib.Path]:
     found = []
     for name in names:
-        top = paths.CHECKOUT / name
+        top = root / name
         found += [
             file for file in (top, *sorted(top.rglob('*')))
             if file.is_file() and file.suffix != '.pyc']
     return found
 
 
-def digest(*names: str) -> str:
-    files = _files(*names)
-    return util.digest(
-        [str(file.relative_to(paths.CHECKOUT)) for file in files], *files)
+def _digest(root: pathlib.Path, *names: str) -> str:
+    files = _files(root, *names)
+    return util.digest([str(file.relative_to(root)) for file in files], *files)
+
+
+def installed(*folders: str) -> str:
+    """Name the content of some folders of the installed vifguard."""
+    return _digest(paths.SITE / 'vifguard', *folders)
 
 
 def install() -> None:
     """Put vifguard and the tempest plugin on the path of every service."""
-    stamp = digest(*_SOURCES)
+    stamp = _digest(paths.CHECKOUT, *_SOURCES)
     if util.stamp_of(paths.SITE) == stamp:
         return
     util.say('installing the checkout')
     # Built from a copy, since setuptools leaves files beside its input.
     with tempfile.TemporaryDirectory() as scratch:
         copy, built = pathlib.Path(scratch, 'in'), pathlib.Path(scratch, 'out')
-        for file in _files(*_SOURCES):
+        for file in _files(paths.CHECKOUT, *_SOURCES):
             target = copy / file.relative_to(paths.CHECKOUT)
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(file, target)
@@ -73,14 +77,9 @@ def _link_or_copy(source: str, target: str) -> None:
         shutil.copy2(source, target)
 
 
-def patch_stamp() -> str:
-    return util.digest(
-        util.stamp_of(paths.VENV), digest('nova', 'vifguard/patching'))
-
-
 def patch() -> None:
     """Give nova-compute a patched Nova of its own."""
-    stamp = patch_stamp()
+    stamp = util.stamp_of(paths.VENV) + installed('_payload/nova', 'patching')
     if util.stamp_of(paths.PATCHED) == stamp:
         return
     util.say('patching a copy of Nova')
