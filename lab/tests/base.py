@@ -80,7 +80,7 @@ class ServerTestCase(testtools.testcase.WithAttributes, testtools.TestCase):
                 port, = (
                     other for other in self.cloud.ports()
                     if other.id not in known or port and other.id == port.id)
-                if port.device_id:
+                if port.device_owner:  # or Neutron sends no event
                     self.delete_and_notify(port)
                 else:
                     self.cloud.delete_port(port)
