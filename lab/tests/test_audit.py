@@ -27,6 +27,8 @@ from lab import util
 
 CLEAN, FOUND, DELETED = 0, 3, 4
 INTERVAL = 10
+# Nova may put off its first periodic task by up to a minute.
+HEALING_SECONDS = 60 + 3 * INTERVAL + base.TEARDOWN_SECONDS
 
 
 class AuditTest(base.ServerTestCase):
@@ -178,5 +180,5 @@ class AuditTest(base.ServerTestCase):
 
         bringup.converge(patched=True, sweep_interval=INTERVAL)
 
-        self.assert_gone(zombie, 3 * INTERVAL + base.TEARDOWN_SECONDS)
+        self.assert_gone(zombie, HEALING_SECONDS)
         self.assertEqual((CLEAN, []), self.audit())
