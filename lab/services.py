@@ -13,11 +13,15 @@
 """The table of the lab's daemons."""
 
 from collections import abc
+import dataclasses
 import pathlib
 import socket
 
+from keystoneauth1 import exceptions as ks_exceptions
+
 from lab.install import checkout
 from lab import paths
+from lab import seed
 from lab import service
 from lab import settings
 from lab import util
@@ -61,6 +65,15 @@ def _answers(*command: str) -> Check:
             return False
         return True
     return check
+
+
+def _neutron_is_warm(daemon: service.Service) -> bool:
+    """Neutron 29 answers 500 for a port until it has run some other query."""
+    try:
+        return _listens(9696)(daemon) and bool(
+            seed.connect().network.get('/networks').ok)
+    except ks_exceptions.ClientException:
+        return False
 
 
 def _api(
@@ -142,7 +155,9 @@ def table(chosen: settings.Settings) -> dict[str, service.Service]:
         _api('keystone', 'keystone.wsgi.api', 5000, ['keystone.conf']),
         _api('glance', 'glance.wsgi.api', 9292, ['glance-api.conf']),
         _api('placement', 'placement.wsgi.api', 8778, ['placement.conf']),
-        _api('neutron-api', 'neutron.wsgi.api', 9696, NEUTRON, guard),
+        dataclasses.replace(
+            _api('neutron-api', 'neutron.wsgi.api', 9696, NEUTRON, guard),
+            ready=_neutron_is_warm),
         _daemon(
             'neutron-rpc', 'neutron-rpc-server', NEUTRON,
             _logs('Selected multiprocessing start method'), guard),
