@@ -109,7 +109,7 @@ def run(
         process = subprocess.run(
             [*stestr, 'run', '--suppress-attachments',
              '--concurrency', os.environ.get('TEST_CONCURRENCY', '0')],
-            cwd=folder, env=environment, stderr=subprocess.STDOUT,
+            cwd=folder, env=environment, stderr=subprocess.PIPE,
             stdout=subprocess.PIPE if quiet else None)
         stream = subprocess.run(
             [*stestr, 'last', '--subunit'], cwd=folder, capture_output=True)
@@ -123,6 +123,7 @@ def run(
     unmatched = bool(regex) and not results and process.returncode == 1
     if process.returncode and not results.failed and not unmatched:
         results.broken = True
-    if results.broken and quiet:
-        sys.stdout.buffer.write(process.stdout)
+    # Otherwise stderr holds only what Nova logs between tests.
+    if results.broken:
+        sys.stdout.buffer.write((process.stdout or b'') + process.stderr)
     return results

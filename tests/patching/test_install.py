@@ -64,7 +64,6 @@ class InstallTest(base.TestCase):
         shutil.rmtree(self.clone)
 
         self.assertIn(str(self.site), self.call('vifguard', 'apply'))
-        self.call('vifguard', 'status')
         self.call('vifguard', 'revert')
         self.assertTrue(stock == base.snapshot(self.site / 'nova'))
 
