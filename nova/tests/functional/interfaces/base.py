@@ -13,11 +13,13 @@
 """A cloud of real Nova services in which ports can be deleted at any time."""
 
 from concurrent import futures
+import os
 import threading
 from unittest import mock
 
 import fixtures
 
+import nova.conf
 from nova import context
 from nova import objects
 from nova.tests.fixtures import gates
@@ -25,6 +27,8 @@ from nova.tests.fixtures import interface_traces as traces
 from nova.tests.fixtures import libvirt_nics
 from nova.tests.fixtures import neutron_ports
 from nova.tests.functional.libvirt import base
+
+CONF = nova.conf.CONF
 
 
 def passes_on_stock(test):
@@ -121,6 +125,8 @@ class InterfaceTestBase(base.ServersTestBase):
                       for port in ports] or 'none')
         server['host'] = host
         self.server = self.api.post_server({'server': server})
+        os.makedirs(os.path.join(CONF.instances_path, self.server['id']),
+                    exist_ok=True)
         return self.server
 
     def boot(self, *ports, host='host1'):

@@ -13,6 +13,7 @@
 from unittest import mock
 
 import ddt
+import fixtures
 from neutronclient.common import exceptions as neutron_client_exc
 from oslo_serialization import jsonutils
 from oslo_utils import uuidutils
@@ -26,6 +27,10 @@ BANDWIDTH = 'NET_BW_EGR_KILOBIT_PER_SEC'
 PACKET_RATE = 'NET_PACKET_RATE_KILOPACKET_PER_SEC'
 
 
+def _name_parent(device, fields, update=objects.PciDevice.update_device):
+    update(device, dict(fields, parent_ifname='eth0'))
+
+
 class ResourcesBase(base.InterfaceTestBase):
     """A host with SR-IOV and one provider of bandwidth and packet rate."""
 
@@ -35,15 +40,18 @@ class ResourcesBase(base.InterfaceTestBase):
                              'product_id': product,
                              'physical_network': 'physnet2'})
             for product in (fakelibvirt.PF_PROD_ID, fakelibvirt.VF_PROD_ID)])
+        # A port with bandwidth needs a VF of its provider's interface.
+        self.useFixture(fixtures.MockPatchObject(
+            objects.PciDevice, 'update_device', _name_parent))
         super().setUp()
         self.provider = uuidutils.generate_uuid()
         self.placement.post('/resource_providers', version='1.20', body={
-            'name': 'host1:agent:fake_pf_interface_name',
+            'name': 'host1:agent:eth0',
             'uuid': self.provider,
             'parent_provider_uuid': self.compute_rp_uuids['host1']})
-        self._set_inventory(self.provider, {
-            'inventories': {BANDWIDTH: {'total': 10000},
-                            PACKET_RATE: {'total': 10000}}})
+        for resource_class in (BANDWIDTH, PACKET_RATE):
+            self._set_inventory(self.provider, {
+                'resource_class': resource_class, 'total': 10000})
         self.neighbour = self.neutron.add_port()
 
     def allow_pci_devices(self, specs):

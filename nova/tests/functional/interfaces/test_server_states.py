@@ -11,7 +11,6 @@
 # under the License.
 
 import ddt
-import fixtures
 
 from nova.tests.fixtures import interface_traces as traces
 from nova.tests.functional.interfaces import base
@@ -27,10 +26,6 @@ class ServerStatesBase(base.InterfaceTestBase):
         # A guest with a hybrid plug cannot start once that is undone.
         self.port = self.neutron.add_port(
             **{'binding:vif_details': {'ovs_hybrid_plug': True}})
-        # Rescue keeps the domain's XML in a file.
-        self.mock_file_open.side_effect = open
-        self.useFixture(fixtures.MockPatch(
-            'nova.virt.libvirt.utils.file_open', open))
 
     def during(self, owner, method, start):
         """Delete the port when the operation gets to this method."""

@@ -65,6 +65,8 @@ class SweepTest(test_attached_ports.TwoPortsBase):
         self.sweep()
         self.act('shelve', 'SHELVED_OFFLOADED')
         self.delete_port(self.port)
+        # The scheduler refuses a server that has a dead port in its cache.
+        self.refresh_cache()
         self.act('unshelve', 'ACTIVE')
         self.assert_heals()
 
@@ -195,6 +197,8 @@ class SweepAfterMoveTest(test_server_states.TwoHostsBase):
 
     def test_event_is_lost_before_a_resize(self):
         self.delete_port_silently(self.port)
+        # The scheduler refuses a server that has a dead port in its cache.
+        self.refresh_cache()
         self.resize()
         self.wait_for_status('VERIFY_RESIZE')
         self.act('confirmResize')
@@ -206,8 +210,9 @@ class SweepAfterMoveTest(test_server_states.TwoHostsBase):
     def test_delete_before_an_evacuation(self):
         service, = self.api.get_services(host='host1', binary='nova-compute')
         self.api.put_service(service['id'], {'forced_down': True})
-        self.kill_host('host1')
         self.delete_port_silently(self.port)
+        self.refresh_cache()
+        self.kill_host('host1')
         self.act('evacuate', host='host2')
         self.wait_for_move('done')
         self.start_host('host1')

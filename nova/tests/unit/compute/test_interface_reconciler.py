@@ -13,7 +13,6 @@
 from unittest import mock
 
 import fixtures
-import futurist
 from neutronclient.common import exceptions as neutron_client_exc
 from oslo_utils.fixture import uuidsentinel as uuids
 
@@ -34,12 +33,12 @@ class DriverWithoutRecordsTest(test.TestCase):
         super().setUp()
         self.context = context.get_admin_context()
         self.compute = manager.ComputeManager()
-        self.compute.reportclient = mock.Mock(**{
-            'get_allocs_for_consumer.return_value': {'allocations': {}}})
+        self.useFixture(fixtures.MockPatchObject(
+            self.compute.reportclient, 'get_allocs_for_consumer',
+            return_value={'allocations': {}}))
         self.interfaces = self.compute.interfaces
         self.jobs = []
         self.interfaces.queue._executor = mock.Mock(
-            spec=futurist.ThreadPoolExecutor,
             submit=lambda *job: self.jobs.append(job))
         self.detach = self.useFixture(fixtures.MockPatchObject(
             self.compute.driver, 'detach_interface')).mock
@@ -131,7 +130,7 @@ class DriverWithoutRecordsTest(test.TestCase):
 
     @mock.patch('nova.network.neutron.get_client')
     def test_recheck_removes_a_vif_that_the_cache_has_lost(self, get_client):
-        get_client().show_port.side_effect = (
+        get_client.return_value.show_port.side_effect = (
             neutron_client_exc.PortNotFoundClient)
         self.set_cache(self.other)
         self.assertRaises(exception.PortNotFound, self.interfaces.recheck,
@@ -157,8 +156,9 @@ class DriverWithoutRecordsTest(test.TestCase):
                               side_effect=gone),
             mock.patch.object(objects.BlockDeviceMapping,
                               'get_by_volume_and_instance', side_effect=gone),
+            mock.patch('nova.compute.utils.EventReporter'),
             mock.patch.object(self.compute, '_process_instance_event'),
-        ) as (_refresh, _get_bdm, process):
+        ) as (_refresh, _get_bdm, _reporter, process):
             self.compute.external_instance_event(
                 self.context, [missing, self.instance], events)
         process.assert_called_once_with(self.instance, events[-1])

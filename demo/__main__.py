@@ -1,0 +1,83 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Play the race on a stock and on a patched Nova, and compare the two."""
+
+import argparse
+import itertools
+import json
+import os
+import pathlib
+import subprocess
+import sys
+import tempfile
+import typing as ty
+
+CHECKOUT = pathlib.Path(__file__).resolve().parent.parent
+Seen = ty.Dict[str, ty.Any]
+
+
+def play(title: str, tree: pathlib.Path) -> Seen:
+    print(f'{title}: starting the API, conductor, scheduler and compute '
+          f'services', flush=True)
+    with tempfile.NamedTemporaryFile() as result:
+        process = subprocess.run(
+            [sys.executable, '-m', 'demo.play', result.name], cwd=tree,
+            env=dict(os.environ, OS_STDOUT_CAPTURE='1',
+                     PYTHONPATH=os.pathsep.join(map(str, (tree, CHECKOUT)))),
+            stderr=subprocess.PIPE, text=True)
+        if process.returncode:
+            sys.exit(f'{process.stderr[-4000:]}\n{title} did not get through '
+                     f'the demo.')
+        return json.load(result)
+
+
+def column(seen: Seen) -> ty.Dict[str, ty.List[str]]:
+    return {
+        'server add port': [f'HTTP {seen["status"]}'],
+        "Neutron's ports": seen['ports'],
+        "the guest's NICs": [
+            mac if mac in seen['ports'] else f'{mac} ZOMBIE'
+            for mac in seen['nics']],
+        **{name: ['left behind' if left else 'clean']
+           for name, left in seen['traces'].items()},
+    }
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog='demo', description=__doc__)
+    parser.add_argument('stock', type=pathlib.Path)
+    parser.add_argument('patched', type=pathlib.Path)
+    args = parser.parse_args()
+    stock = play('Stock Nova', args.stock.resolve())
+    patched = play('Patched Nova', args.patched.resolve())
+
+    print(f'\n{"":25}{"STOCK":28}PATCHED')
+    left, right = column(stock), column(patched)
+    for name in left:
+        for label, before, after in itertools.zip_longest(
+                [name], left[name], right[name], fillvalue=''):
+            print(f'{label:25}{before:28}{after}'.rstrip())
+    print()
+
+    if stock['nics'] == stock['ports']:
+        sys.exit('FAILED: stock Nova should have kept a zombie NIC.')
+    if (patched['left'] or patched['nics'] != patched['ports'] or
+            patched['status'] != 404):
+        sys.exit('FAILED: patched Nova should have answered 404, left '
+                 f'nothing and kept the boot port, but: {patched}')
+    print('Stock Nova keeps a zombie NIC. Patched Nova leaves nothing.')
+    return 0
+
+
+if __name__ == '__main__':
+    sys.exit(main())

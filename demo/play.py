@@ -1,0 +1,83 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Play the race in the Nova that is on the path, and write down what is left.
+
+    python -m demo.play RESULT_FILE
+"""
+
+# First, as it chooses between eventlet and threads.
+import nova.tests.functional  # noqa: F401
+
+import json
+import os
+import pathlib
+import sys
+import typing as ty
+
+import testtools
+
+from nova.tests.fixtures import interface_traces as traces
+from nova.tests.functional.interfaces import base
+
+# Nova's test framework takes over the standard streams.
+_PROGRESS = os.fdopen(os.dup(1), 'w', buffering=1)
+
+PORTS = {
+    'boot': {'id': 'b0070000-0000-4000-8000-000000000001',
+             'mac_address': 'fa:16:3e:00:00:01'},
+    'myport': {'id': 'dead0000-0000-4000-8000-000000000002',
+               'mac_address': 'fa:16:3e:00:00:02'},
+}
+OTHER_TRACES = (
+    traces.PERSISTENT_XML, traces.HOST_PLUG, traces.INFO_CACHE, traces.ROW,
+    traces.DEVICE_METADATA, traces.DOMAIN_METADATA)
+
+
+class Race(base.InterfaceTestBase):
+
+    seen: ty.Dict[str, ty.Any] = {}
+
+    def play(self) -> None:
+        boot, port = (self.neutron.add_port(**PORTS[name]) for name in PORTS)
+        print('  openstack server create --port boot', file=_PROGRESS)
+        self.boot(boot)
+        print('  openstack server add port myport', file=_PROGRESS)
+        finish = self.hold_attach(port, self.threads.gate(
+            self.manager.driver, 'attach_interface'))
+        print('  openstack port delete myport  (just before the hot-plug)',
+              file=_PROGRESS)
+        self.delete_port(port)
+        status = finish()
+
+        listed = self.api.get_port_interfaces(self.server['id'])
+        left = self.traces(port)
+        self.seen.update(
+            status=status,
+            ports=[entry['mac_addr'] for entry in listed],
+            nics=[nic.find('mac').get('address')
+                  for nic in self.domain().live.nics],
+            traces={name: name in left for name in OTHER_TRACES},
+            left=sorted(left))
+
+
+def main(result_file: str) -> int:
+    result = testtools.TestResult()
+    Race('play').run(result)
+    for _test, problem in result.errors + result.failures:
+        print(problem, file=_PROGRESS)
+    pathlib.Path(result_file).write_text(json.dumps(Race.seen))
+    return 0 if result.wasSuccessful() else 1
+
+
+if __name__ == '__main__':
+    sys.exit(main(sys.argv.pop()))
