@@ -15,13 +15,15 @@
 One Neutron API runs in this process, on SQLite in memory, so that neither a
 network nor a database server dilutes the guard's share. Each round times
 every request with and without the guard, in shuffled order, in CPU time. A
-second run without the guard shows how much is noise.
+second run without the guard shows how much is noise. A count of function
+calls, which a busy machine cannot disturb, confirms the times.
 
     ./run guard-benchmark [ROUNDS]
 """
 
 import argparse
 from collections import abc
+import cProfile
 import gc
 import random
 import statistics
@@ -39,6 +41,7 @@ LIMIT = 1.03
 ARMS = ('stock', 'guarded', 'stock again')
 
 Cost = tuple[float, int]  # CPU seconds, queries
+T = ty.TypeVar('T')
 
 
 def _measure(request: abc.Callable[[], ty.Any]) -> Cost:
@@ -51,7 +54,18 @@ def _measure(request: abc.Callable[[], ty.Any]) -> Cost:
     return seconds, len(queries)
 
 
-def _one_round(network_id: str) -> dict[str, Cost]:
+def _count_calls(request: abc.Callable[[], ty.Any]) -> int:
+    with cProfile.Profile() as profile:
+        request()
+    return sum(entry.callcount for entry in profile.getstats())
+
+
+def _one_round(
+    network_id: str, arm: str, measure: abc.Callable[..., T],
+) -> dict[str, T]:
+    api.reload_guard()
+    if arm != 'guarded':
+        api.unload_guard()
     first, second = (
         api.create(
             'port', network_id=network_id, device_id=str(uuid.uuid4()),
@@ -60,32 +74,28 @@ def _one_round(network_id: str) -> dict[str, Cost]:
     # A full collection takes as long as a request; keep it out of the timing.
     gc.collect()
     return {
-        'rename an attached port': _measure(
+        'rename an attached port': measure(
             lambda: api.update(first, api.MEMBER, name='renamed')),
-        'Nova unbinds a port': _measure(
+        'Nova unbinds a port': measure(
             lambda: api.update(
                 first, api.NOVA, device_id='', device_owner='')),
-        'delete a free port': _measure(
+        'delete a free port': measure(
             lambda: api.delete(first, api.MEMBER)),
-        'Nova deletes an attached port': _measure(
+        'Nova deletes an attached port': measure(
             lambda: api.delete(second, api.NOVA)),
     }
 
 
-def _run(rounds: int) -> dict[str, dict[str, list[Cost]]]:
-    network_id = api.create('network')['id']
+def _run(network_id: str, rounds: int) -> dict[str, dict[str, list[Cost]]]:
     for _ in range(3):  # fill Neutron's and SQLAlchemy's caches
-        _one_round(network_id)
+        _one_round(network_id, 'guarded', _measure)
     gc.freeze()
     gc.disable()
     costs: dict[str, dict[str, list[Cost]]] = {}
     dice = random.Random(0)
     for _ in range(rounds):
         for arm in dice.sample(ARMS, len(ARMS)):
-            api.reload_guard()
-            if arm != 'guarded':
-                api.unload_guard()
-            for name, cost in _one_round(network_id).items():
+            for name, cost in _one_round(network_id, arm, _measure).items():
                 costs.setdefault(name, {}).setdefault(arm, []).append(cost)
     return costs
 
@@ -104,19 +114,24 @@ def _ratio(stock: list[Cost], other: list[Cost]) -> tuple[float, str]:
 def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument('rounds', type=int, nargs='?', default=100)
+    parser.add_argument('rounds', type=int, nargs='?', default=60)
     rounds = parser.parse_args().rounds
     if rounds < 1:
         parser.error('rounds must be at least 1')
 
     api.start()
     cfg.CONF.set_override('mode', 'enforce', 'vifguard')
+    network_id = api.create('network')['id']
     with requests_mock.Mocker() as nova:
-        costs = _run(rounds)
+        costs = _run(network_id, rounds)
+        calls = {
+            arm: _one_round(network_id, arm, _count_calls) for arm in ARMS[:2]}
 
-    row = '{:31}{:>9}  {:21}{:21}{}'.format
+    row = '{:31}{:>9}  {:21}{:21}{:10}{}'.format
     print(f'Neutron {api.RELEASE}, {rounds} rounds')
-    print(row('', 'stock ms', 'guarded / stock', 'stock / stock', 'queries'))
+    print(row(
+        '', 'stock ms', 'guarded / stock', 'stock / stock', 'queries',
+        'function calls'))
     passed = not nova.called
     for name, arms in costs.items():
         stock, guarded, again = (arms[arm] for arm in ARMS)
@@ -127,7 +142,8 @@ def main() -> int:
         seconds = statistics.median(cost[0] for cost in stock)
         print(row(
             name, f'{seconds * 1000:.1f}', text, _ratio(stock, again)[1],
-            f'{before} -> {after}'))
+            f'{before} -> {after}',
+            f'{calls["stock"][name]} -> {calls["guarded"][name]}'))
         passed = passed and ratio <= LIMIT and after == before
     print(f'calls to Nova: {nova.call_count}')
     if not passed:

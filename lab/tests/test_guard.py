@@ -17,9 +17,13 @@ import contextlib
 import unittest
 import uuid
 
+from keystoneauth1 import exceptions as ks_exceptions
+
 from lab import bringup
+from lab import config
 from lab import gates
 from lab import paths
+from lab import seed
 from lab import services
 from lab import settings
 from lab.tests import base
@@ -32,14 +36,30 @@ POLICY = 'delete_port: role:admin or (role:member and rule:owner)\n'
 POLICY_FILE = paths.ETC / 'guard-policy.yaml'
 
 
+def lists_networks():
+    # A fresh Neutron 29 answers 500 for one port until it has run a query.
+    with contextlib.suppress(ks_exceptions.ClientException):
+        return seed.connect().network.get('/networks').ok
+
+
+def configure(options):
+    chosen = settings.load()
+    chosen.options = options
+    chosen.save()
+    config.write(chosen)
+    neutron, = services.named('neutron-api')
+    neutron.start()
+    util.wait('Neutron', lists_networks, 240, 1)
+    bringup.converge()
+
+
 def setUpModule():
     util.write(POLICY_FILE, POLICY)
-    unittest.addModuleCleanup(
-        bringup.converge, options=settings.load().options)
+    unittest.addModuleCleanup(configure, settings.load().options)
 
 
 def start_guard(nova=(), neutron=()):
-    bringup.converge(options={'nova': list(nova), 'neutron': [
+    configure({'nova': list(nova), 'neutron': [
         'DEFAULT.service_plugins=router,vifguard', 'vifguard.mode=enforce',
         f'oslo_policy.policy_file={POLICY_FILE}', *neutron]})
 
@@ -244,8 +264,8 @@ class AskingNovaTest(GuardTestCase):
 
     def test_account_that_cannot_see_the_server_does_not_free_its_port(self):
         options = settings.load().options
-        self.addCleanup(bringup.converge, options=options)
-        bringup.converge(options={**options, 'neutron': [
+        self.addCleanup(configure, options)
+        configure({**options, 'neutron': [
             *options['neutron'], 'nova.username=demo',
             'nova.project_name=demo']})
         self.assert_guarded(self.first_port, 'may not see every project')
