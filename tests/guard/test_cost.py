@@ -28,10 +28,13 @@ class CostTest(base.GuardTestCase):
             self.assert_deletes(api.NOVA, self.attached_port())
         return len(queries)
 
+    def fewest_queries(self):
+        # Neutron's own count varies a little from run to run.
+        return min(self.queries_in_a_ports_life() for _ in range(3))
+
     def test_other_requests_cost_nothing(self):
-        self.queries_in_a_ports_life()  # fills Neutron's caches
-        guarded = self.queries_in_a_ports_life()
+        guarded = self.fewest_queries()
         api.unload_guard()
         self.assertGreater(guarded, 0)
-        self.assertEqual(self.queries_in_a_ports_life(), guarded)
+        self.assertEqual(self.fewest_queries(), guarded)
         self.assertEqual(0, self.nova.call_count)

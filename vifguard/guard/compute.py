@@ -83,7 +83,7 @@ class Server:
         except (KeyError, TypeError, ValueError) as error:
             raise NoAnswer('the reply is not from a compute API') from error
 
-    def _is_listed(self, **filters: str) -> bool:
+    def _is_listed(self, **filters: ty.Any) -> bool:
         # An account that cannot see other projects gets 403 from this, where
         # a request for the one server would give a misleading 404.
         servers = self._get(
