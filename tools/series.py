@@ -51,7 +51,9 @@ def _source_tree(work: pathlib.Path) -> pathlib.Path:
             sys.executable, '-m', 'pip', 'download', '--quiet', '--no-deps',
             '--no-binary', 'nova', '--dest', sys.prefix, f'nova=={version}'])
     shutil.rmtree(work, ignore_errors=True)
-    shutil.unpack_archive(archive, work)
+    work.mkdir(parents=True)
+    # Root would otherwise give the files to the archive's owner.
+    subprocess.check_call(['tar', '--no-same-owner', '-xf', archive], cwd=work)
     root = work / f'nova-{version}'
     _git(root, 'init', '--quiet')
     _git(root, 'add', '--all')

@@ -56,7 +56,7 @@ class Results:
             f'{len(self.skipped)} skipped' +
             (', DID NOT RUN PROPERLY' if self.broken else ''))
 
-    def add(self, test: ty.Dict[str, ty.Any]) -> None:
+    def add(self, test: ty.Mapping[str, ty.Any]) -> None:
         if test['status'] in ('success', 'xfail'):
             self.passed.append(test['id'])
         elif test['status'] == 'skip':

@@ -40,7 +40,8 @@ def main() -> int:
     regex = parser.parse_args().regex
 
     nova = tree.build(suites.TREES / 'test', patched=True)
-    command = {**suites.ours('tests/patching'), **suites.ours('tests/audit')}
+    command: suites.Modules = {
+        **suites.ours('tests/patching'), **suites.ours('tests/audit')}
     runs = [('the command', suites.CHECKOUT, command, 'eventlet')]
     for mode in suites.concurrency_modes(nova.release):
         runs += [
