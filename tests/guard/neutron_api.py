@@ -113,11 +113,12 @@ def start():
 
 
 @contextlib.contextmanager
-def recorded_queries():
+def recorded_queries(note=lambda: None):
+    """Yield a list that gains one note for each database query."""
     queries = []
 
-    def record(connection, cursor, statement, *args):
-        queries.append(statement)
+    def record(*args):
+        queries.append(note())
 
     sqlalchemy.event.listen(engine(), 'before_cursor_execute', record)
     try:

@@ -12,29 +12,28 @@
 
 """The guard adds no query, and asks Nova only before it would refuse."""
 
+import traceback
+
 from tests.guard import base
 from tests.guard import neutron_api as api
 
 
+def modules_on_the_stack():
+    return {
+        frame.f_globals.get('__name__')
+        for frame, _ in traceback.walk_stack(None)}
+
+
 class CostTest(base.GuardTestCase):
 
-    def queries_in_a_ports_life(self):
-        with api.recorded_queries() as queries:
-            port = self.attached_port()
-            api.show(port)
-            api.update(port, api.MEMBER, name='renamed')
-            api.update(port, api.NOVA, device_id='', device_owner='')
-            self.assert_deletes(api.MEMBER, port)
-            self.assert_deletes(api.NOVA, self.attached_port())
-        return len(queries)
-
-    def fewest_queries(self):
-        # Neutron's own count varies a little from run to run.
-        return min(self.queries_in_a_ports_life() for _ in range(3))
-
     def test_other_requests_cost_nothing(self):
-        guarded = self.fewest_queries()
-        api.unload_guard()
-        self.assertGreater(guarded, 0)
-        self.assertEqual(self.fewest_queries(), guarded)
+        # Totals would not do: Neutron's own vary as its caches expire.
+        with api.recorded_queries(modules_on_the_stack) as queries:
+            api.update(self.port, api.MEMBER, name='renamed')
+            self.assert_disowns(api.NOVA)
+            self.assert_deletes(api.MEMBER)
+            self.assert_deletes(api.NOVA, self.attached_port())
+        askers = set().union(*queries)
+        self.assertIn('neutron.plugins.ml2.plugin', askers)
+        self.assertNotIn('vifguard.guard.plugin', askers)
         self.assertEqual(0, self.nova.call_count)
