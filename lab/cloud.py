@@ -33,6 +33,18 @@ def answers_ping(port: ty.Any, seconds: int = 60) -> bool:
     ).returncode == 0, seconds)
 
 
+def reopen_tap(port: ty.Any) -> None:
+    """Make Open vSwitch use a tap that libvirt has made anew.
+
+    Rescue and resume replace the tap and keep the OVS port. The userspace
+    datapath then listens on the old device until the port's type changes.
+    """
+    for kind in ('patch', '""'):
+        util.run(
+            'ovs-vsctl', 'set', 'interface', f'tap{port.id[:11]}',
+            f'type={kind}')
+
+
 def wait_for_event(port_id: str) -> None:
     """Return once nova-api has passed on Neutron's news of a deletion."""
     api, = services.named('nova-api')

@@ -10,7 +10,7 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
-"""Where the lab keeps things. It writes nothing in the checkout."""
+"""Where the lab keeps things. None of it is in the checkout."""
 
 import os
 import pathlib

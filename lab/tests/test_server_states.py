@@ -10,6 +10,7 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
+from lab import cloud
 from lab import gates
 from lab.tests import base
 
@@ -32,6 +33,7 @@ class ServerStatesTest(base.ServerTestCase):
             self.delete_and_notify(port)
         finally:
             self.cloud.act(self.server, leave, 'ACTIVE')
+            cloud.reopen_tap(self.first_port)
         self.assert_gone(port, DEFERRED_SECONDS)
 
     def test_stopped(self):
