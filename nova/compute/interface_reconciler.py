@@ -189,21 +189,27 @@ class InterfaceReconciler:
                 # released nothing if the port was gone.
                 self._ask(context, instance, port_id)
 
-    def before_live_migration(
+    def remove_dead_nics(
         self, context: nova_context.RequestContext, instance: objects.Instance,
+        passthrough_only: bool = False,
     ) -> None:
-        """Remove dead NICs now: the destination has no binding for them."""
+        """Remove dead NICs now, ahead of an operation that they would fail.
+
+        Those operations go by the info cache, which no longer has them.
+        """
         for record in self._records.of(instance.uuid):
-            if not record.gone:
+            vif = record.vif
+            if not record.gone or vif is None or (
+                    passthrough_only and vif['vnic_type'] not in
+                    network_model.VNIC_TYPES_DIRECT_PASSTHROUGH):
                 continue
             try:
-                with interface_locks.port(instance.uuid, record.port_id):
-                    self._teardown.remove_nic(
-                        context, instance, record.port_id)
+                with interface_locks.port(instance.uuid, vif['id']):
+                    self._teardown.remove_nic(context, instance, vif['id'])
             except Exception as exc:
-                LOG.warning('Could not remove deleted port %(port)s before '
-                            'the live migration: %(error)s',
-                            {'port': record.port_id, 'error': exc},
+                LOG.warning('Could not remove deleted port %(port)s ahead of '
+                            'this operation: %(error)s',
+                            {'port': vif['id'], 'error': exc},
                             instance=instance)
 
     @contextlib.contextmanager

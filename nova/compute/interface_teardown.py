@@ -130,20 +130,17 @@ class Teardown:
         self, context: nova_context.RequestContext,
         instance: objects.Instance, port_id: str,
     ) -> bool:
-        cached = [vif for vif in instance.get_network_info()
-                  if vif['id'] == port_id]
-        if cached and not self._records.get_vif(instance.uuid, port_id):
-            self._records.save(instance.uuid, port_id, cached[0])
-        try:
-            if not self._is_at_rest(instance):
-                return False
-            self.remove_nic(context, instance, port_id)
-            return True
-        finally:
-            # Even if the NIC has to stay for now. The record has its VIF, and
-            # a dead port in the cache makes moves fail.
-            if cached:
+        for vif in instance.get_network_info():
+            if vif['id'] == port_id:
+                if not self._records.get_vif(instance.uuid, port_id):
+                    self._records.save(instance.uuid, port_id, vif)
+                # Even if the NIC has to stay for now: a dead port in the
+                # cache makes moves fail.
                 self._drop_from_cache(context, instance, port_id)
+        if not self._is_at_rest(instance):
+            return False
+        self.remove_nic(context, instance, port_id)
+        return True
 
     def _drop_from_cache(
         self, context: nova_context.RequestContext,
@@ -171,7 +168,6 @@ class Teardown:
                 return False
             # A refresh that was under way can have put the port back.
             self._drop_from_cache(context, instance, port_id)
-            self._nics.update_metadata(instance)
             rows = objects.VirtualInterfaceList.get_by_instance_uuid(
                 context, instance_uuid)
             dead_rows = [row for row in rows if row.uuid == port_id]
@@ -183,6 +179,7 @@ class Teardown:
                 other_rows)
             for row in dead_rows:
                 row.destroy()
+            self._nics.update_metadata(instance)
         return True
 
 

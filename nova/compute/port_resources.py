@@ -113,12 +113,14 @@ def _release_allocation(
     needed: collections.Counter = collections.Counter()
     for port in _living_ports(context, instance, neighbours, network_id):
         for provider, resources in _needs(port):
+            # The port can name the source of a move that has just begun.
+            provider = provider if provider in allocations else None
             for rc, amount in resources.items():
                 needed[provider, rc] += amount
 
     surplus = {}
     for provider, rc in held:
-        # A need that names no provider is kept on each of them.
+        # A need whose provider is not known is kept on each of them.
         keep = needed[provider, rc] + needed[None, rc]
         resources = allocations[provider]['resources']
         if resources[rc] > keep:

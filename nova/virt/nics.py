@@ -37,7 +37,7 @@ class NICs:
         self, driver: ty.Any, records: vif_records.VIFRecords | None = None,
     ) -> None:
         self.driver = driver
-        self.records = records or vif_records.VIFRecords()
+        self.records = records or vif_records.VIFRecords(bound_only=False)
 
     def remove(
         self, context: nova_context.RequestContext,
@@ -50,13 +50,15 @@ class NICs:
         vif = self.records.get_vif(instance.uuid, port_id)
         if vif is None:
             return
-        # Nova's own deletes send the event too, after a detach.
-        if (vif in instance.get_network_info() or
-                objects.VirtualInterface.get_by_uuid(context, port_id)):
-            try:
-                self.driver.detach_interface(context, instance, vif)
-            except (NotImplementedError, exception.NotFound):
-                pass
+        try:
+            self.driver.detach_interface(context, instance, vif)
+        except (NotImplementedError, exception.NotFound):
+            pass
+        except exception.NovaException:
+            # With no row it was detached already: Nova's own deletes send
+            # the event too.
+            if objects.VirtualInterface.get_by_uuid(context, port_id):
+                raise
         self.records.save(instance.uuid, port_id, None)
 
     def abandon(

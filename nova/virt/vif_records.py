@@ -39,6 +39,8 @@ LOG = logging.getLogger(__name__)
 
 VERSION = 1
 MAX_FILE_SIZE = 1024 * 1024
+NOT_BOUND = (None, network_model.VIF_TYPE_UNBOUND,
+             network_model.VIF_TYPE_BINDING_FAILED)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -78,9 +80,13 @@ class VIFRecords:
 
     Trouble with the disk is only logged: it must not fail a boot or an
     attach, and memory serves until the next restart.
+
+    :param bound_only: whether to pass over the VIF of a port that is not
+        bound, which does not say what to unplug
     """
 
-    def __init__(self) -> None:
+    def __init__(self, bound_only: bool = True) -> None:
+        self._bound_only = bound_only
         self._directory: pathlib.Path | None = None
         self._lock = threading.RLock()
         self._records: dict[str, dict[str, Record]] = {}
@@ -137,8 +143,8 @@ class VIFRecords:
     ) -> None:
         """Set a port's VIF, keeping its mark."""
         with self._lock:
-            self._put(Record(instance_uuid, port_id, jsonutils.dumps(vif),
-                             self.is_gone(instance_uuid, port_id)))
+            self._put(instance_uuid, port_id, vif,
+                      self.is_gone(instance_uuid, port_id))
 
     def mark_gone(
         self, instance_uuid: str, port_id: str,
@@ -148,8 +154,7 @@ class VIFRecords:
         with self._lock:
             if not self.is_gone(instance_uuid, port_id):
                 vif = self.get_vif(instance_uuid, port_id) or vif
-                self._put(
-                    Record(instance_uuid, port_id, jsonutils.dumps(vif), True))
+                self._put(instance_uuid, port_id, vif, True)
 
     def plugging(self, instance_uuid: str, vif: network_model.VIF) -> None:
         with self._lock:
@@ -184,14 +189,16 @@ class VIFRecords:
         with self._lock:
             yield self.get(instance_uuid, port_id) is record
 
-    def _put(self, record: Record) -> None:
-        ports = self._records.setdefault(record.instance_uuid, {})
-        ports[record.port_id] = record
-        self._write(record.instance_uuid, record.port_id, jsonutils.dumps({
-            'version': VERSION,
-            'gone': record.gone,
-            'vif': jsonutils.loads(record.vif_json),
-        }))
+    def _put(
+        self, instance_uuid: str, port_id: str, vif: network_model.VIF | None,
+        gone: bool,
+    ) -> None:
+        if vif and self._bound_only and vif['type'] in NOT_BOUND:
+            vif = self.get_vif(instance_uuid, port_id)
+        self._records.setdefault(instance_uuid, {})[port_id] = Record(
+            instance_uuid, port_id, jsonutils.dumps(vif), gone)
+        self._write(instance_uuid, port_id, jsonutils.dumps(
+            {'version': VERSION, 'gone': gone, 'vif': vif}))
 
     def _write(
         self, instance_uuid: str, port_id: str, text: str | None,

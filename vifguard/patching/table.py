@@ -120,7 +120,8 @@ def _manager_hooks() -> tuple[e.Edit, ...]:
                  before=e.Call('self.driver.init_host'),
                  code='self.interfaces.load_records()'),
         # Not in init_host(): a teardown needs the resource tracker.
-        e.Insert(MANAGER, 'ComputeManager.pre_start_hook', after=e.END, code="""
+        e.Insert(MANAGER, 'ComputeManager.pre_start_hook', after=e.END,
+                 code="""
             self.interfaces.queue.tick(nova.context.get_admin_context())
             """),
         e.Insert(MANAGER, 'ComputeManager.cleanup_host', before=e.START,
@@ -133,7 +134,8 @@ def _manager_hooks() -> tuple[e.Edit, ...]:
                e.Call('self._attach_interface'),
                'with self.interfaces.attaching(context, instance, port_id):'),
         e.Insert(MANAGER, ATTACH,
-                 after=e.Call('self.network_api.allocate_for_instance'), code="""
+                 after=e.Call('self.network_api.allocate_for_instance'),
+                 code="""
             self.interfaces.check_binding(context, instance, port_id,
                                           network_info)
             """),
@@ -147,8 +149,11 @@ def _manager_hooks() -> tuple[e.Edit, ...]:
                e.Call('self._detach_interface'),
                'with self.interfaces.detaching(context, instance, port_id):'),
         e.Insert(MANAGER, 'ComputeManager._do_live_migration', before=e.START,
+                 code='self.interfaces.remove_dead_nics(context, instance)'),
+        e.Insert(MANAGER, 'ComputeManager.suspend_instance', before=e.START,
                  code="""
-            self.interfaces.before_live_migration(context, instance)
+            self.interfaces.remove_dead_nics(context, instance,
+                                             passthrough_only=True)
             """),
 
         e.ReplaceBody(MANAGER, EVENT_HANDLER, """

@@ -65,14 +65,18 @@ class LibvirtNICs(nics.NICs):
         vif = self.records.get_vif(instance.uuid, port_id)
         if vif is None or _lost_its_vf(instance, vif):
             return
-        if not self.in_guest(instance, vif):
-            self.driver.vif_driver.unplug(instance, vif)
-            return
-        self.driver.detach_interface(context, instance, vif)
-        # The driver takes a failure to find the device for success.
         if self.in_guest(instance, vif):
+            self.driver.detach_interface(context, instance, vif)
+        else:
+            self.driver.vif_driver.unplug(instance, vif)
+        # The driver takes a failure to find the device for success, and finds
+        # none if the binding has changed since the guest was started.
+        if (self.in_guest(instance, vif) or
+                self.has_stray_mac(instance, port_id, vif['address'])):
             raise exception.DeviceDetachFailed(
-                device=vif['address'], reason=_('It is still in the guest.'))
+                device=vif['address'],
+                reason=_('It is still in the guest. Hard reboot the instance '
+                         'to remove it.'))
 
     def abandon(
         self, instance: objects.Instance, vif: network_model.VIF,
@@ -147,7 +151,7 @@ class LibvirtNICs(nics.NICs):
             instance, vif, instance.image_meta, instance.flavor,
             CONF.libvirt.virt_type)
 
-    def live_twins(
+    def _live_twins(
         self, instance: objects.Instance, port_id: str, mac: str,
     ) -> list[ty.Any]:
         """Return the configs of healthy NICs that share this port's MAC."""
@@ -162,6 +166,15 @@ class LibvirtNICs(nics.NICs):
         config = self.config(instance, vif)
         # A macvtap NIC is known only by its MAC and its source, so it can
         # look just like that of the port that has replaced it.
-        if config in self.live_twins(instance, vif['id'], vif['address']):
+        if config in self._live_twins(instance, vif['id'], vif['address']):
             return False
         return any(config == device for device in self.devices(instance))
+
+    def has_stray_mac(
+        self, instance: objects.Instance, port_id: str, mac: str,
+    ) -> bool:
+        """Tell whether a NIC has this MAC and is no healthy port's."""
+        twins = self._live_twins(instance, port_id, mac)
+        return any(getattr(device, 'mac_addr', None) == mac and
+                   not any(twin == device for twin in twins)
+                   for device in self.devices(instance))

@@ -60,10 +60,7 @@ def _guesses(
 def _has_unexplained_nic(
     nics: ty.Any, instance: objects.Instance, row: objects.VirtualInterface,
 ) -> bool:
-    twins = nics.live_twins(instance, row.uuid, row.address)
-    if any(getattr(device, 'mac_addr', None) == row.address and
-           not any(twin == device for twin in twins)
-           for device in nics.devices(instance)):
+    if nics.has_stray_mac(instance, row.uuid, row.address):
         return True
     # A PF is passed through with no MAC.
     requests = {

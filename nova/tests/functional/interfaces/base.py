@@ -79,7 +79,6 @@ class InterfaceTestBase(base.ServersTestBase):
         with mock.patch.object(
                 self, '_get_connection', return_value=connection):
             self.start_compute(host)
-        connection.driver = self.computes[host].driver
         # The hosts share one configuration, so it may name none of them.
         self.flags(host='nowhere')
 
@@ -150,6 +149,17 @@ class InterfaceTestBase(base.ServersTestBase):
             self.server['id'], {action: arguments or None})
         if status:
             self.wait_for_status(status)
+
+    def wait_until_deleted(self, server):
+        gates.wait_for(
+            lambda: self.api.api_get(
+                '/servers/%s' % server['id'],
+                check_response_status=[200, 404]).status == 404,
+            'the server to be deleted', 0.15)
+
+    def delete_server(self, server):
+        self.api.delete_server(server['id'])
+        self.wait_until_deleted(server)
 
     def instance(self):
         return objects.Instance.get_by_uuid(

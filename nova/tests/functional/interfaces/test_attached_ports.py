@@ -136,6 +136,24 @@ class DeleteAttachedPortTest(TwoPortsBase):
         self.send_events()
         self.assert_no_trace(port)
 
+    def test_binding_that_has_failed_since_the_plug(self):
+        self.neutron.rebind(self.port['id'], vif_type='binding_failed')
+        self.refresh_cache()
+        self.restart_host()
+        self.delete_port(self.port)
+        self.assert_only_the_port_is_gone()
+
+    def test_nic_from_an_older_binding_is_not_reported_as_gone(self):
+        self.neutron.rebind(
+            self.port['id'], vif_details={'ovs_hybrid_plug': True})
+        self.refresh_cache()
+        self.restart_host()
+        self.delete_port(self.port)
+        self.assertEqual(1, len(self.logged('WARNING', 'Hard reboot')))
+        self.act('reboot', 'ACTIVE', type='HARD')
+        self.retry()
+        self.assert_no_trace(self.port)
+
     def test_removal_is_verified(self):
         with mock.patch.object(self.manager.driver, 'detach_interface'):
             self.delete_port(self.port)
@@ -201,6 +219,7 @@ class NeighbourTest(TwoPortsBase):
         slow_guest = self.threads.gate(self.domain(), 'detachDeviceFlags')
         self.delete_port(self.port)
         slow_guest.wait()
+        self.assertNotIn(traces.INFO_CACHE, self.traces(self.port))
         new = self.attach()
         slow_guest.open()
         self.threads.settle()

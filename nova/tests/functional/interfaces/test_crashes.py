@@ -74,10 +74,9 @@ class CrashTest(test_resources.ResourcesBase):
               'unclaimed', 'released', 'row_deleted')
     def test_during_a_teardown(self, step):
         port = self.attach(self.qos_port(30, **self.sriov()))
-        gate = self.gate_at(step)
+        self.gate_at(step)
         self.delete_port(port)
-        if traces.record_files(port):
-            gate.wait()
+        self.assertEqual(1, self.threads.count_blocked())
         self.restart_host()
         self.assert_converged(port)
 
@@ -124,7 +123,7 @@ class BadRecordTest(test_attached_ports.TwoPortsBase):
 
     def test_stale_record_does_not_unplug_the_next_owner(self):
         self.move_port_unrecorded()
-        self._delete_server(self.former)
+        self.delete_server(self.former)
         self.sweep(times=2)
         self.assert_healthy(self.port)
 

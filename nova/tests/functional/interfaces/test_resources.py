@@ -156,6 +156,13 @@ class AllocationTest(ResourcesBase):
         self.delete_port(self.port)
         self.assert_allocated(100)
 
+    def test_neighbour_that_names_another_provider_keeps_its_share(self):
+        self.attach_two()
+        self.neutron.rebind(self.kept['id'], profile={
+            'allocation': uuidutils.generate_uuid()})
+        self.delete_port(self.port)
+        self.assert_allocated(100)
+
     def test_nothing_is_released_while_neutron_is_in_doubt(self):
         self.attach_two()
         self.neutron.delete_port(self.port['id'])
@@ -207,6 +214,18 @@ class PCITest(ResourcesBase):
         self.assert_pci_claims(1)
         self.assert_no_trace(port)
         self.assert_healthy(self.kept)
+
+    def test_suspend_right_after_the_teardown_had_to_wait(self):
+        gate = self.threads.gate(self.manager, 'suspend_instance')
+        self.act('suspend')
+        gate.wait()
+        self.delete_port(self.kept)
+        gate.open()
+        self.wait_for_status('SUSPENDED')
+        self.act('resume', 'ACTIVE')
+        self.retry()
+        self.assert_no_trace(self.kept)
+        self.assert_pci_claims(0)
 
     def test_vf_stays_claimed_while_the_guest_holds_it(self):
         port = self.attach(self.neutron.add_port(**self.sriov()))

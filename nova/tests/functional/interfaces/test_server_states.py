@@ -12,6 +12,7 @@
 
 import ddt
 
+from nova.tests.fixtures import gates
 from nova.tests.fixtures import interface_traces as traces
 from nova.tests.functional.interfaces import base
 
@@ -83,11 +84,9 @@ class OneHostTest(ServerStatesBase):
             self.act(undo, 'ACTIVE')
         self.assert_converges()
 
-    @ddt.data(('os-stop', 'SHUTOFF'), ('pause', 'PAUSED'))
-    @ddt.unpack
-    def test_at_once_while(self, action, status):
+    def test_while_stopped(self):
         self.boot(self.neighbour, self.port)
-        self.act(action, status)
+        self.act('os-stop', 'SHUTOFF')
         self.delete_port(self.port)
         self.assert_no_trace(self.port)
 
@@ -130,7 +129,7 @@ class OneHostTest(ServerStatesBase):
         gate.wait()
         self.send_events()
         gate.open()
-        self._wait_until_deleted(self.server)
+        self.wait_until_deleted(self.server)
         self.assertNotIn(traces.HOST_PLUG, self.traces(self.port))
         self.retry()
         self.assert_no_trace(self.port)
@@ -139,7 +138,7 @@ class OneHostTest(ServerStatesBase):
         self.boot(self.neighbour, self.port)
         self.delete_port_silently(self.port)
         self.refresh_cache()
-        self._delete_server(self.server)
+        self.delete_server(self.server)
         self.assert_no_trace(self.port)
 
 
@@ -158,7 +157,10 @@ class TwoHostsBase(ServerStatesBase):
         self.act('os-migrateLive', host=None, block_migration='auto')
 
     def wait_for_move(self, *statuses):
-        self._wait_for_migration_status(self.server, statuses)
+        gates.wait_for(
+            lambda: any(migration['status'] in statuses
+                        for migration in self.api.get_migrations()),
+            'the migration to be %s' % (statuses,), 0.15)
         self.wait_for_status('ACTIVE')
 
     def assert_runs_on(self, host):

@@ -61,7 +61,7 @@ class UndisturbedTest(base.InterfaceTestBase):
 
     @base.passes_on_stock
     def test_server_delete(self):
-        self._delete_server(self.server)
+        self.delete_server(self.server)
         self.assert_no_trace(self.first)
 
     @base.passes_on_stock

@@ -92,11 +92,11 @@ class DriverWithoutRecordsTest(test.TestCase):
         self.run_jobs()
         self.detach.assert_called_once_with(mock.ANY, mock.ANY, self.vif)
 
-    def test_second_event_does_not_detach_again(self):
+    def test_event_for_a_port_that_is_detached_already(self):
+        self.detach.side_effect = [None, exception.NovaException]
         for _ in range(2):
             self.send_event()
             self.run_jobs()
-        self.detach.assert_called_once()
         self.assert_cleaned_up()
 
     def test_driver_cannot_detach(self):
