@@ -16,7 +16,7 @@ One Neutron API runs in this process, on SQLite in memory, so that neither a
 network nor a database server dilutes the guard's share. Each round times
 every request with and without the guard, in shuffled order, in CPU time. A
 second run without the guard shows how much is noise. A count of function
-calls, which a busy machine cannot disturb, confirms the times.
+calls, the lowest of three, confirms the times.
 
     ./run guard-benchmark [ROUNDS]
 """
@@ -100,6 +100,12 @@ def _run(network_id: str, rounds: int) -> dict[str, dict[str, list[Cost]]]:
     return costs
 
 
+def _fewest_calls(network_id: str, arm: str) -> dict[str, int]:
+    # A request makes more whenever one of Neutron's caches has expired.
+    tries = [_one_round(network_id, arm, _count_calls) for _ in range(3)]
+    return {name: min(one[name] for one in tries) for name in tries[0]}
+
+
 def _ratio(stock: list[Cost], other: list[Cost]) -> tuple[float, str]:
     """The median of the rounds' ratios, and its 95% bootstrap interval."""
     ratios = [b[0] / a[0] for a, b in zip(stock, other)]
@@ -124,8 +130,7 @@ def main() -> int:
     network_id = api.create('network')['id']
     with requests_mock.Mocker() as nova:
         costs = _run(network_id, rounds)
-        calls = {
-            arm: _one_round(network_id, arm, _count_calls) for arm in ARMS[:2]}
+        calls = {arm: _fewest_calls(network_id, arm) for arm in ARMS[:2]}
 
     row = '{:31}{:>9}  {:21}{:21}{:10}{}'.format
     print(f'Neutron {api.RELEASE}, {rounds} rounds')
