@@ -25,6 +25,9 @@ from lab import settings
 from lab import suites
 from lab import util
 
+# Two runs in one lab would switch nova-compute under each other.
+_BUSY = paths.STATE / 'run.lock'
+
 
 def up(args: argparse.Namespace) -> int:
     bringup.refresh(patched=not args.stock, sweep_interval=None)
@@ -80,16 +83,19 @@ def configure(args: argparse.Namespace) -> int:
 
 
 def demo(args: argparse.Namespace) -> int:
-    demonstration.play()
+    with util.locked(_BUSY):
+        demonstration.play()
     return 0
 
 
 def test(args: argparse.Namespace) -> int:
-    return suites.real_cloud(not args.stock, args.short, args.regex)
+    with util.locked(_BUSY):
+        return suites.real_cloud(not args.stock, args.short, args.regex)
 
 
 def tempest(args: argparse.Namespace) -> int:
-    return suites.tempest(not args.stock, args.regex)
+    with util.locked(_BUSY):
+        return suites.tempest(not args.stock, args.regex)
 
 
 _COMMANDS = {command.__name__: command for command in (
