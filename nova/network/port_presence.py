@@ -74,7 +74,7 @@ def list_ports(client: ty.Any, port_ids: Iterable[str]) -> dict[str, Port]:
     a suspect until check() says that it is gone.
     """
     ids = sorted(port_ids)
-    found = {}
+    found: dict[str, Port] = {}
     # No ids must mean no request: an empty filter lists every port.
     for start in range(0, len(ids), BATCH_SIZE):
         listing = client.list_ports(

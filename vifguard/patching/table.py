@@ -211,6 +211,9 @@ def _pinned_tests(release: int) -> tuple[e.Edit, ...]:
 
 
 def _resources(release: int) -> e.Step:
+    old_option = e.ReplaceBody(
+        FUNCTIONAL + 'test_resources.py', 'ResourcesBase.allow_pci_devices',
+        "self.flags(passthrough_whitelist=specs, group='pci')")
     return e.Step('resources', stable=True, files=(
         'nova/compute/port_resources.py',
         FUNCTIONAL + 'test_resources.py',
@@ -225,6 +228,7 @@ def _resources(release: int) -> e.Step:
         e.WithholdImport(LIBVIRT_NICS,
                          'from nova.pci import utils as pci_utils'),
         e.Withhold(LIBVIRT_NICS, 'LibvirtNICs.pci_addresses'),
+        *([old_option] if release < 26 else []),
     ))
 
 

@@ -16,7 +16,6 @@ from keystoneauth1 import exceptions as ks_exc
 from neutronclient.common import exceptions as neutron_client_exc
 
 from nova.tests.fixtures import interface_traces as traces
-from nova.tests.functional.interfaces import base
 from nova.tests.functional.interfaces import test_attached_ports
 from nova.tests.functional.interfaces import test_server_states
 
