@@ -61,8 +61,9 @@ def _source_tree(work: pathlib.Path) -> pathlib.Path:
     return root
 
 
-def _passes(root: pathlib.Path, *command: str) -> bool:
-    return not subprocess.call([sys.executable, '-m', *command], cwd=root)
+def _passes(root: pathlib.Path, tool: str, *arguments: str) -> bool:
+    program = pathlib.Path(sys.prefix, 'bin', tool)
+    return not subprocess.call([program, *arguments], cwd=root)
 
 
 def _mypy_errors(root: pathlib.Path) -> ty.List[str]:

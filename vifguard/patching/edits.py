@@ -272,6 +272,19 @@ class Remove(Edit):
 
 
 @dataclasses.dataclass(frozen=True)
+class RemoveImport(Edit):
+    """Remove an import that other edits leave unused."""
+
+    code: str
+
+    def apply(self, file: source.Source) -> bytes:
+        wanted = ast.dump(ast.parse(self.code).body[0])
+        return file.without(file.only(
+            [n for n in _imports(file.module) if ast.dump(n) == wanted],
+            repr(self.code)))
+
+
+@dataclasses.dataclass(frozen=True)
 class Rename(Edit):
     """Replace one dotted-name expression."""
 
@@ -313,14 +326,8 @@ class Withhold(Withholding):
 
 
 @dataclasses.dataclass(frozen=True)
-class WithholdImport(Withholding):
-    code: str
-
-    def apply(self, file: source.Source) -> bytes:
-        wanted = ast.dump(ast.parse(self.code).body[0])
-        return file.without(file.only(
-            [n for n in _imports(file.module) if ast.dump(n) == wanted],
-            repr(self.code)))
+class WithholdImport(RemoveImport, Withholding):
+    """Withhold an import."""
 
 
 @dataclasses.dataclass(frozen=True)
