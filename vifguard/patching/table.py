@@ -54,14 +54,12 @@ def steps(release: int) -> tuple[e.Step, ...]:
 
 def _client_exception() -> e.Step:
     old = 'exception.PortNotFound'
-    new = 'neutron_client_exc.PortNotFoundClient'
     return e.Step('client-exception', stable=True, files=(
         'releasenotes/notes/detach-deleted-port-5d0c7a41e9b3f286.yaml',
     ), edits=(
-        e.Rename(NETWORK_API, 'API.deallocate_port_for_instance', old, new),
-        # These two raised an exception that the real client never does.
-        e.Rename('nova/tests/fixtures/neutron.py',
-                 'NeutronFixture.show_port', old, new),
+        e.Rename(NETWORK_API, 'API.deallocate_port_for_instance', old,
+                 'neutron_client_exc.PortNotFoundClient'),
+        # It raised an exception that the real client never does.
         e.Rename('nova/tests/unit/network/test_neutron.py',
                  'TestAPI.'
                  'test_deallocate_port_for_instance_port_already_deleted',
@@ -181,9 +179,11 @@ def _libvirt_hooks(release: int) -> tuple[e.Edit, ...]:
                  after=e.Assign('self.vif_driver'), code="""
             self.nics = nics.LibvirtNICs(self, self.vif_driver.records)
             """),
-        # Not in cleanup(), which the source of a move need not call.
-        e.Insert(DRIVER, 'LibvirtDriver._unplug_vifs', before=e.START,
-                 code='self.nics.unplug_leftovers(instance, network_info)'),
+        # The source of a move calls only the second of these.
+        *(e.Insert(DRIVER, method, before=e.Call('self._unplug_vifs'),
+                   code='self.nics.unplug_leftovers(instance, network_info)')
+          for method in ('LibvirtDriver._cleanup',
+                         'LibvirtDriver.unplug_vifs')),
     ]
     if release < 30:
         hooks.append(e.ReplaceBody(LIBVIRT_NICS, 'LibvirtNICs._metadata', """
