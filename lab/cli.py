@@ -113,7 +113,7 @@ def _dispatch(args: argparse.Namespace) -> int:
     if args.command in _STARTING:
         host.start()
     namespace.enter(
-        ['python', '-P', '-m', 'lab.commands', *sys.argv[1:]],
+        ['python', '-Pu', '-m', 'lab.commands', *sys.argv[1:]],
         VIFGUARD_LAB_STARTED=str(util.STARTED))
 
 
