@@ -16,12 +16,12 @@ import argparse
 import os
 import pathlib
 import re
-import shutil
 import subprocess
 import sys
 import typing as ty
 
 from tools import suites
+from tools import tree as test_tree
 from vifguard.patching import commands
 from vifguard.patching import tree
 
@@ -44,20 +44,10 @@ def _git(root: pathlib.Path, *arguments: object) -> str:
 
 def _source_tree(work: pathlib.Path) -> pathlib.Path:
     """Unpack the installed release's archive as a git repository."""
-    version = tree.find().version
-    archive = pathlib.Path(sys.prefix, f'nova-{version}.tar.gz')
-    if not archive.exists():
-        subprocess.check_call([
-            sys.executable, '-m', 'pip', 'download', '--quiet', '--no-deps',
-            '--no-binary', 'nova', '--dest', sys.prefix, f'nova=={version}'])
-    shutil.rmtree(work, ignore_errors=True)
-    work.mkdir(parents=True)
-    # Root would otherwise give the files to the archive's owner.
-    subprocess.check_call(['tar', '--no-same-owner', '-xf', archive], cwd=work)
-    root = work / f'nova-{version}'
+    root = test_tree.unpack(work).root
     _git(root, 'init', '--quiet')
     _git(root, 'add', '--all')
-    _git(root, 'commit', '--quiet', '--message', f'Nova {version}')
+    _git(root, 'commit', '--quiet', '--message', root.name)
     return root
 
 

@@ -37,25 +37,31 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog='./run test', description=__doc__)
     parser.add_argument(
         'regex', nargs='?', default='', help='run only the matching tests')
-    regex = parser.parse_args().regex
+    parser.add_argument(
+        '--fix-only', action='store_true',
+        help='run only our own tests under nova/')
+    args = parser.parse_args()
 
     nova = tree.build(suites.TREES / 'test', patched=True)
     command: suites.Modules = {
         **suites.ours('tests/patching'), **suites.ours('tests/audit')}
-    runs = [('the command', suites.CHECKOUT, command, 'eventlet')]
+    runs = []
     for mode in suites.concurrency_modes(nova.release):
         runs += [
             (f'our {kind} tests, {mode}', nova.root,
              suites.ours(f'nova/tests/{kind}'), mode)
             for kind in ('unit', 'functional')]
-    runs += [
-        ("Nova's unit tests", nova.root, NOVA_UNIT, 'eventlet'),
-        ("Nova's functional tests", nova.root, NOVA_FUNCTIONAL, 'eventlet')]
+    if not args.fix_only:
+        runs += [
+            ('the command', suites.CHECKOUT, command, 'eventlet'),
+            ("Nova's unit tests", nova.root, NOVA_UNIT, 'eventlet'),
+            ("Nova's functional tests", nova.root, NOVA_FUNCTIONAL,
+             'eventlet')]
 
     results = {}
     for title, folder, modules, mode in runs:
         print(f'\n== Nova {nova.version}: {title}', flush=True)
-        results[title] = suites.run(folder, modules, regex, mode)
+        results[title] = suites.run(folder, modules, args.regex, mode)
 
     print(f'\n== Nova {nova.version}, patched')
     for title, result in results.items():

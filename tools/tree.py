@@ -24,6 +24,7 @@ import dataclasses
 import os
 import pathlib
 import shutil
+import subprocess
 import sys
 
 from vifguard import errors
@@ -77,6 +78,21 @@ def build(folder: pathlib.Path, patched: bool) -> tree.Tree:
             transaction.Change(path, content)
             for path, content in files.items() if content is not None])
     return nova
+
+
+def unpack(work: pathlib.Path) -> tree.Tree:
+    """Unpack the installed release's source archive, which has doc/ too."""
+    version = tree.find().version
+    archive = pathlib.Path(sys.prefix, f'nova-{version}.tar.gz')
+    if not archive.exists():
+        subprocess.check_call([
+            sys.executable, '-m', 'pip', 'download', '--quiet', '--no-deps',
+            '--no-binary', 'nova', '--dest', sys.prefix, f'nova=={version}'])
+    shutil.rmtree(work, ignore_errors=True)
+    work.mkdir(parents=True)
+    # Root would otherwise give the files to the archive's owner.
+    subprocess.check_call(['tar', '--no-same-owner', '-xf', archive], cwd=work)
+    return tree.find(str(work / f'nova-{version}'))
 
 
 def main() -> None:

@@ -55,8 +55,8 @@ def release(
         {record.port_id for record in records if record.vif}
     ) - {record.port_id for record in records if record.gone}
     vif = nics.records.get_vif(instance.uuid, port_id)
-    _release_allocation(compute.reportclient, context, instance, neighbours,
-                        vif and vif['network']['id'])
+    _release_allocation(compute.reportclient, context, instance, port_id,
+                        vif and vif['network']['id'], neighbours)
 
 
 def _release_pci(
@@ -98,7 +98,8 @@ def _release_pci(
 
 def _release_allocation(
     placement: ty.Any, context: nova_context.RequestContext,
-    instance: objects.Instance, neighbours: set[str], network_id: str | None,
+    instance: objects.Instance, port_id: str, network_id: str | None,
+    neighbours: set[str],
 ) -> None:
     consumer = placement.get_allocs_for_consumer(context, instance.uuid)
     allocations = consumer['allocations']
@@ -130,8 +131,8 @@ def _release_allocation(
     if not surplus:
         return
 
-    LOG.info('Releasing the allocation of deleted ports: %s', surplus,
-             instance=instance)
+    LOG.info('Releasing the allocation of deleted port %(port)s: %(surplus)s',
+             {'port': port_id, 'surplus': surplus}, instance=instance)
     consumer['allocations'] = {
         provider: allocation for provider, allocation in allocations.items()
         if allocation['resources']}

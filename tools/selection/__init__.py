@@ -17,6 +17,7 @@ than running the few that are wanted. Import nothing of OpenStack here: Nova
 must get the chance to patch eventlet in first.
 """
 
+import gc
 import importlib
 import json
 import os
@@ -51,4 +52,7 @@ def load_tests(
             if re.search(regex, test.id().removeprefix(name)) and
             re.search(wanted['regex'], test.id()) and
             wanted['passes_on_stock'] in (None, _passes_on_stock(test)))
+    # Collecting Nova's large heap again and again takes a quarter of the time.
+    gc.freeze()
+    gc.set_threshold(100_000, 20, 100)
     return tests

@@ -62,13 +62,13 @@ class DeleteDuringAttachTest(AttachRaceBase):
     shows or removes.
     """
 
-    def test_event_is_handled_before_the_driver_attaches(self):
+    def test_case_a_event_is_handled_before_the_driver_attaches(self):
         port = self.neutron.add_port()
         finish = self.hold_attach(port, self.gate_at('cached'))
         self.delete_port(port)
         self.assert_failed_cleanly(finish(), port)
 
-    def test_event_carries_an_instance_from_before_the_attach(self):
+    def test_case_b_event_carries_an_instance_from_before_the_attach(self):
         port = self.neutron.add_port()
         finish = self.hold_attach(port, self.gate_at('listed'))
         self.neutron.delete_port(port['id'])
@@ -81,7 +81,7 @@ class DeleteDuringAttachTest(AttachRaceBase):
         sent.result()
         self.assert_failed_cleanly(status, port)
 
-    def test_refresh_drops_the_vif_before_the_event(self):
+    def test_case_c_refresh_drops_the_vif_before_the_event(self):
         port = self.neutron.add_port()
         finish = self.hold_attach(port, self.gate_at('attached'))
         self.neutron.delete_port(port['id'])

@@ -1,0 +1,85 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Run Nova's own suites on a patched Nova, and any failure again on stock.
+
+A test that fails on both is a matter of the environment, not of the fix.
+"""
+
+import argparse
+import pathlib
+import re
+import sys
+
+from tools import suites
+from tools import tree
+from vifguard.patching import commands
+from vifguard.patching import installer
+
+#: Folders and files under nova/tests/unit and nova/tests/functional.
+SUITES = {
+    'unit': ('compute', 'network', 'virt/libvirt'),
+    'functional': (
+        'api_sample_tests/test_attach_interfaces.py',
+        'api_sample_tests/test_server_external_events.py',
+        'libvirt/test_pci_sriov_servers.py',
+        'notification_sample_tests',
+        'regressions/test_bug_2080531.py',
+        'test_server_external_events.py',
+        'test_servers_resource_request.py',
+        'wsgi/test_interfaces.py',
+    ),
+}
+
+
+def _modules(root: pathlib.Path, kind: str) -> suites.Modules:
+    files = []
+    for name in SUITES[kind]:
+        path = root / 'nova/tests' / kind / name
+        files += sorted(path.rglob('test_*.py')) if path.is_dir() else [path]
+    return {
+        suites.module_name(file.relative_to(root).as_posix()): ''
+        for file in files
+        if not (suites.CHECKOUT / file.relative_to(root)).exists()}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        prog='./run regressions', description=__doc__)
+    parser.add_argument('--only', choices=SUITES)
+    only = parser.parse_args().only
+
+    # The sample tests read files that only the source archive has.
+    patched = tree.unpack(suites.TREES / 'regressions')
+    installer.apply(commands.plan_for(patched))
+    stock = tree.unpack(suites.TREES / 'regressions-stock')
+    ok = True
+    for kind in [only] if only else SUITES:
+        print(f"== Nova's {kind} tests, patched", flush=True)
+        modules = _modules(patched.root, kind)
+        results = suites.run(patched.root, modules, quiet=True)
+        print(results, flush=True)
+        new = set(results.failed)
+        if new:
+            again = suites.run(
+                stock.root, modules, '|'.join(map(re.escape, new)), quiet=True)
+            new -= set(again.failed)
+        for test, traceback in sorted(results.failed.items()):
+            print(f'NEW FAILURE {test}\n{traceback}' if test in new
+                  else f'fails on stock too: {test}')
+        print(f'{len(new)} failures that stock lacks', flush=True)
+        ok = ok and bool(results.passed) and not new and not results.broken
+    return 0 if ok else 1
+
+
+if __name__ == '__main__':
+    sys.exit(main())
