@@ -75,6 +75,13 @@ class SettingsTest(base.AuditTestCase):
         self.replace_password_line(f'password {standins.PASSWORD}')
         self.assertFails(f'{self.conf}, line 8')
 
+    def test_indented_password_is_not_quoted(self):
+        for start in ('[neutron]', '[neutron]\nauth_section = own\n[own]'):
+            self.conf.write_text(
+                f'{start}\nauth_type = password\n'
+                f'  password = {standins.PASSWORD}\n')
+            self.assertFails('auth_type count as part of its value')
+
     def test_dollar_in_a_password_does_not_give_it_away(self):
         self.replace_password_line('password = a$secret')
         self.assertFails('Write $$')

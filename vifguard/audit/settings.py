@@ -17,6 +17,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from collections.abc import Sequence
 import contextlib
+import re
 import socket
 import typing as ty
 
@@ -37,6 +38,7 @@ _LIBVIRT_URIS = {'lxc': 'lxc:///', 'parallels': 'parallels:///system'}
 _ENDPOINT_KEYS = (
     'service_type', 'service_name', 'interface', 'region_name',
     'endpoint_override')
+_SWALLOWED_SECRET = re.compile(r'\n\w*(password|secret|token)\s*[=:]', re.I)
 
 
 class Settings(ty.NamedTuple):
@@ -61,6 +63,24 @@ def _parse(parser: ty.Any) -> None:
         # The line may hold a password.
         raise errors.Error(
             f'Cannot parse {name}, line {exc.lineno}: {exc.msg}.') from None
+    _check_indentation(name, parser.sections)
+
+
+def _check_indentation(
+    name: str, sections: dict[str, dict[str, list[str]]],
+) -> None:
+    """Refuse a secret that an indent has joined to the option above it.
+
+    Any error about that option would quote its value, secret and all.
+    """
+    elsewhere = sections.get('neutron', {}).get('auth_section', [])
+    for section in ('neutron', *elsewhere):
+        for key, values in sections.get(section, {}).items():
+            if any(map(_SWALLOWED_SECRET.search, values)):
+                raise errors.Error(
+                    f'In {name}, the indented lines after [{section}] '
+                    f'{text.cause(key)} count as part of its value. Remove '
+                    f'their indentation.')
 
 
 @contextlib.contextmanager
