@@ -29,8 +29,9 @@ import testtools
 from nova.tests.fixtures import interface_traces as traces
 from nova.tests.functional.interfaces import base
 
-# Nova's test framework takes over the standard streams.
+# Keep standard output for the progress. Nova's log goes with the errors.
 _PROGRESS = os.fdopen(os.dup(1), 'w', buffering=1)
+os.dup2(2, 1)
 
 PORTS = {
     'boot': {'id': 'b0070000-0000-4000-8000-000000000001',
