@@ -49,7 +49,6 @@ class SweepTest(base.ServerTestCase):
         # The same sweeps saw this one, and had to leave it alone.
         self.assertIn('guest', traces.left(self.server, only_disowned))
 
-    @base.short
     def test_zombie_from_stock_nova_is_adopted(self):
         self._run_compute(patched=False)
         _, zombie = self.delete_during_attach(
