@@ -180,7 +180,7 @@ def _libvirt_hooks(release: int) -> tuple[e.Edit, ...]:
             self.nics = nics.LibvirtNICs(self, self.vif_driver.records)
             """),
         # The source of a move calls only the second of these.
-        *(e.Insert(DRIVER, method, before=e.Call('self._unplug_vifs'),
+        *(e.Insert(DRIVER, method, after=e.Call('self._unplug_vifs'),
                    code='self.nics.unplug_leftovers(instance, network_info)')
           for method in ('LibvirtDriver._cleanup',
                          'LibvirtDriver.unplug_vifs')),
