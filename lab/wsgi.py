@@ -22,9 +22,13 @@ def main() -> None:
     application = importlib.import_module(module).application
     # Only now: the application may have had eventlet patch the threads.
     wsgi = importlib.import_module('cheroot.wsgi')
-    wsgi.Server(
+    server = wsgi.Server(
         ('127.0.0.1', int(port)), application, numthreads=20,
-        request_queue_size=128, timeout=120).safe_start()
+        request_queue_size=128, timeout=120)
+    if module.startswith('glance'):
+        # Glance closes an upload's stream, and with it the connection.
+        server.keep_alive_conn_limit = 0
+    server.safe_start()
 
 
 if __name__ == '__main__':
