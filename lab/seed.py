@@ -116,8 +116,11 @@ def uplinks() -> None:
     neutron = connect().network
     for name, cidr in _NETWORKS.items():
         device, subnet = f'lab-{name}', ipaddress.ip_network(cidr)
+        # First, as a fresh Neutron 29 fails to show a port until it has run
+        # some other query.
+        network, = neutron.networks(name=name)
         port = neutron.find_port(device) or neutron.create_port(
-            name=device, network_id=neutron.find_network(name).id,
+            name=device, network_id=network.id,
             fixed_ips=[{'ip_address': str(subnet[1])}], device_owner='lab',
             binding_host_id='lab', is_port_security_enabled=False)
         util.run(
