@@ -20,6 +20,7 @@ must get the chance to patch eventlet in first.
 import gc
 import importlib
 import json
+import logging
 import os
 import re
 import typing as ty
@@ -52,6 +53,8 @@ def load_tests(
             if re.search(regex, test.id().removeprefix(name)) and
             re.search(wanted['regex'], test.id()) and
             wanted['passes_on_stock'] in (None, _passes_on_stock(test)))
+    # It logs after each test has stopped capturing.
+    logging.getLogger('nova.thread_pool_factory').setLevel(logging.WARNING)
     # Collecting Nova's large heap again and again takes a quarter of the time.
     gc.freeze()
     gc.set_threshold(100_000, 20, 100)
