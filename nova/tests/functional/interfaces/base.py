@@ -14,6 +14,7 @@
 
 from concurrent import futures
 import os
+import sqlite3
 import threading
 from unittest import mock
 
@@ -21,6 +22,8 @@ import fixtures
 
 import nova.conf
 from nova import context
+from nova.db.api import api as api_db_api
+from nova.db.main import api as main_db_api
 from nova import objects
 from nova.tests.fixtures import gates
 from nova.tests.fixtures import interface_traces as traces
@@ -52,9 +55,19 @@ class InterfaceTestBase(base.ServersTestBase):
         self.threads = self.useFixture(gates.ThreadsFixture())
         self.neutron_api = self.api_fixture.alternative_admin_api
         self.neutron_api.roles = ['admin', 'service']
+        self._keep_databases_open()
         self._stub_disks()
         self.start_host('host1')
         self.addCleanup(self.threads.finish)
+
+    def _keep_databases_open(self):
+        # With native threads they are files. SQLite locks such a file when
+        # its last connection closes, which fails a write in another thread.
+        for engine in (api_db_api.get_engine(), main_db_api.get_engine()):
+            if engine.url.database:
+                connection = sqlite3.connect(engine.url.database)
+                connection.execute('SELECT 1 FROM sqlite_master').fetchall()
+                self.addCleanup(connection.close)
 
     def _stub_disks(self):
         for name, result in (('_create_images_and_backing', None),
