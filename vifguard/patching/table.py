@@ -48,7 +48,7 @@ FINGERPRINTED = (
 
 def steps(release: int) -> tuple[e.Step, ...]:
     """Return the commits of the series for this major version of Nova."""
-    return (_client_exception(), _fixtures(), _race(release),
+    return (_client_exception(), _fixtures(release), _race(release),
             _resources(release), _sweep())
 
 
@@ -67,7 +67,15 @@ def _client_exception() -> e.Step:
     ))
 
 
-def _fixtures() -> e.Step:
+def _fixtures(release: int) -> e.Step:
+    real_casts = e.Insert(
+        FUNCTIONAL + 'base.py', 'InterfaceTestBase.setUp', before=e.START,
+        code="""
+            # The base class may take no notice of CAST_AS_CALL.
+            self.useFixture(fixtures.MockPatch(
+                'nova.tests.fixtures.CastAsCallFixture',
+                lambda test: fixtures.Fixture()))
+            """)
     return e.Step('fixtures', stable=True, files=(
         'nova/tests/fixtures/gates.py',
         'nova/tests/fixtures/interface_traces.py',
@@ -82,6 +90,7 @@ def _fixtures() -> e.Step:
                  'ServersTestBase.setUp', after=e.END, code="""
             self.flags(state_path=self.useFixture(fixtures.TempDir()).path)
             """),
+        *([real_casts] if release < 29 else []),
     ))
 
 
