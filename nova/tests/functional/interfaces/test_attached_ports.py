@@ -111,9 +111,12 @@ class DeleteAttachedPortTest(TwoPortsBase):
         self.assertEqual(1, len(self.notifications('detach.end')))
 
     def test_detach_clears_a_port_whose_event_was_lost(self):
+        gate = self.threads.gate(self.manager, '_detach_interface')
+        self.detach(self.port)
         self.delete_port_silently(self.port)
         self.refresh_cache()
-        self.detach(self.port)
+        gate.open()
+        self.threads.settle()
         self.assert_only_the_port_is_gone()
 
     def test_guest_that_refuses_is_asked_again(self):
