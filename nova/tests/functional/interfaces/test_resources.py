@@ -216,12 +216,14 @@ class PCITest(ResourcesBase):
         self.assert_healthy(self.kept)
 
     def test_suspend_right_after_the_teardown_had_to_wait(self):
-        gate = self.threads.gate(self.manager, 'suspend_instance')
-        self.act('suspend')
+        gate = self.threads.gate(self.manager.driver, 'pause')
+        self.act('pause')
         gate.wait()
         self.delete_port(self.kept)
         gate.open()
-        self.wait_for_status('SUSPENDED')
+        self.wait_for_status('PAUSED')
+        self.act('unpause', 'ACTIVE')
+        self.act('suspend', 'SUSPENDED')
         self.act('resume', 'ACTIVE')
         self.retry()
         self.assert_no_trace(self.kept)
