@@ -45,9 +45,8 @@ def _git(root: pathlib.Path, *arguments: object) -> str:
 def _source_tree(work: pathlib.Path) -> pathlib.Path:
     """Unpack the installed release's archive as a git repository."""
     root = test_tree.unpack(work).root
-    # reno stops at two notes with one id, and Nova 34 has such a pair.
-    notes = sorted(root.glob('releasenotes/notes/*.yaml'))
-    for note in set(notes) - set({n.stem[-16:]: n for n in notes}.values()):
+    # Some of Nova's own notes fail reno lint, so it is given only ours.
+    for note in root.glob('releasenotes/notes/*.yaml'):
         note.unlink()
     _git(root, 'init', '--quiet')
     _git(root, 'add', '--all')
