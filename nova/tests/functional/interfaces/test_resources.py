@@ -85,10 +85,15 @@ class ResourcesBase(base.InterfaceTestBase):
         self.assertIn(self.compute_rp_uuids['host1'],
                       self._get_allocations_by_server_uuid(self.server['id']))
 
+    def held_pci_devices(self):
+        # Not get_by_instance_uuid(), which omits those that are only claimed.
+        return objects.Instance.get_by_uuid(
+            self.ctxt, self.server['id'],
+            expected_attrs=['pci_devices']).pci_devices
+
     def assert_pci_claims(self, count):
         self.assertEqual(count, len(self.instance().pci_requests.requests))
-        self.assertEqual(count, len(objects.PciDeviceList.get_by_instance_uuid(
-            self.ctxt, self.server['id'])))
+        self.assertEqual(count, len(self.held_pci_devices()))
 
 
 @ddt.ddt
