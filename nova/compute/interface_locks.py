@@ -75,6 +75,9 @@ class AccountingLock:
             with self._changed:
                 self._readers -= collections.Counter([instance_uuid])
 
+    def has_other_readers(self, instance_uuid: str) -> bool:
+        return self._readers[instance_uuid] > 1
+
     @contextlib.contextmanager
     def exclusive_if_free(self, instance_uuid: str) -> Iterator[bool]:
         """Take the lock if nobody has it, and tell whether that was so."""

@@ -33,6 +33,7 @@ from nova.compute import interface_teardown
 from nova.compute import utils as compute_utils
 from nova import context as nova_context
 from nova import exception
+from nova.i18n import _
 from nova.network import model as network_model
 from nova.network import neutron
 from nova.network import port_presence
@@ -184,10 +185,29 @@ class InterfaceReconciler:
             # For the hypervisor's information only, so it may fail.
             with contextlib.suppress(Exception):
                 self.nics.update_metadata(instance)
-            if vif is not None and vif.has_allocation():
-                # A detach learns from the port what to release, so it has
-                # released nothing if the port was gone.
-                self._ask(context, instance, port_id)
+            # If the port was gone, the detach could not learn from it what to
+            # release. And another request may save the port back from its
+            # older copy of the instance.
+            if vif is not None and (
+                    vif.has_allocation() or
+                    self._accounting.has_other_readers(instance.uuid)):
+                if self._ask(context, instance, port_id) is Presence.UNKNOWN:
+                    return
+            self._records.unplugged(instance.uuid, port_id)
+
+    def check_removal(
+        self, instance: objects.Instance, vif: network_model.VIF,
+    ) -> None:
+        """Follow the driver's detach, before the port is deallocated."""
+        if self.nics.records_plugs and not self._records.get(
+                instance.uuid, vif['id']):
+            # The detach could be killed after its last other trace has gone,
+            # and before it has released the port's resources.
+            self._records.save(instance.uuid, vif['id'], None)
+        # The driver takes a failure to find the device for success.
+        if self.nics.in_guest(instance, vif):
+            raise exception.DeviceDetachFailed(
+                device=vif['address'], reason=_('It is still in the guest.'))
 
     def remove_dead_nics(
         self, context: nova_context.RequestContext, instance: objects.Instance,

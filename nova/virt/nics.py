@@ -61,6 +61,12 @@ class NICs:
                 raise
         self.records.save(instance.uuid, port_id, None)
 
+    def in_guest(
+        self, instance: objects.Instance, vif: network_model.VIF,
+    ) -> bool:
+        """Tell whether the guest is seen to have this NIC."""
+        return False
+
     def abandon(
         self, instance: objects.Instance, vif: network_model.VIF,
     ) -> None:

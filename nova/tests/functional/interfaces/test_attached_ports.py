@@ -129,6 +129,13 @@ class DeleteAttachedPortTest(TwoPortsBase):
         self.retry()
         self.assert_only_the_port_is_gone()
 
+    def test_detach_that_overlooks_the_nic_keeps_the_port(self):
+        with mock.patch('nova.virt.libvirt.guest.Guest.get_all_devices',
+                        return_value=[]):
+            self.detach(self.port)
+        self.delete_port(self.port)
+        self.assert_only_the_port_is_gone()
+
     def test_failed_detach_does_not_lose_the_vif(self):
         port = self.attach(self.neutron.add_port(**MACVTAP))
         self.domain().refuses_unplug = True
@@ -216,6 +223,17 @@ class NeighbourTest(TwoPortsBase):
         loaded.open()
         sent.result()
         self.assert_no_trace(old)
+        self.assert_only_the_port_is_gone()
+
+    def test_attach_beside_a_detach_does_not_bring_back_the_dead_port(self):
+        finish = self.hold_attach(self.neutron.add_port(), self.threads.gate(
+            self.manager.driver, 'attach_interface'))
+        gate = self.threads.gate(self.manager, '_detach_interface')
+        self.detach(self.port)
+        self.delete_port_silently(self.port)
+        gate.open()
+        self.threads.settle()
+        self.assertEqual(200, finish())
         self.assert_only_the_port_is_gone()
 
     def test_slow_teardown_does_not_delay_an_attach(self):

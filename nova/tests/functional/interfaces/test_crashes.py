@@ -80,6 +80,30 @@ class CrashTest(test_resources.ResourcesBase):
         self.restart_host()
         self.assert_converged(port)
 
+    def hold_detach_of_a_dead_port(self):
+        port = self.attach(self.qos_port(30, **self.sriov()))
+        early = self.gate_at('marked')
+        late = self.gate_at('row_deleted')
+        self.detach(port)
+        self.delete_port_silently(port)
+        early.open()
+        late.wait()
+        return port, late
+
+    def test_during_a_detach(self):
+        port, _gate = self.hold_detach_of_a_dead_port()
+        self.restart_host()
+        self.sweep(times=2)
+        self.assert_converged(port)
+
+    def test_neutron_fails_at_the_end_of_a_detach(self):
+        port, gate = self.hold_detach_of_a_dead_port()
+        with mock.patch.object(self.neutron, 'show_port', side_effect=OSError):
+            gate.open()
+            self.threads.settle()
+        self.sweep(times=2)
+        self.assert_converged(port)
+
 
 class BadRecordTest(test_attached_ports.TwoPortsBase):
     """Records are a help. Trouble with them must never do harm."""
