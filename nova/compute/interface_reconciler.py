@@ -26,6 +26,7 @@ import typing as ty
 
 from neutronclient.common import exceptions as neutron_client_exc
 from oslo_log import log as logging
+from oslo_utils import uuidutils
 
 from nova.compute import interface_locks
 from nova.compute import interface_queue
@@ -150,7 +151,15 @@ class InterfaceReconciler:
                 self.recheck(context, instance, vif)
             for twin in twins:
                 self._clear_twin(context, instance, twin)
-            yield
+            try:
+                yield
+            except Exception:
+                if self.nics.records_plugs:
+                    # A call can add the NIC and then lose its connection.
+                    self._records.save(instance.uuid, vif['id'], vif)
+                    with contextlib.suppress(Exception):
+                        self.nics.remove(context, instance, vif['id'])
+                raise
 
     def recheck(
         self, context: nova_context.RequestContext,
@@ -193,7 +202,9 @@ class InterfaceReconciler:
                     self._accounting.has_other_readers(instance.uuid)):
                 if self._ask(context, instance, port_id) is Presence.UNKNOWN:
                     return
-            self._records.unplugged(instance.uuid, port_id)
+            # An unbind that fails is only logged, and leaves the port cached.
+            if not _cached_vif(instance, port_id):
+                self._records.unplugged(instance.uuid, port_id)
 
     def check_removal(
         self, instance: objects.Instance, vif: network_model.VIF,
@@ -287,8 +298,12 @@ class InterfaceReconciler:
         if isinstance(exc, exception.PortNotFound):
             return exc
         if isinstance(exc, neutron_client_exc.PortNotFoundClient):
-            # The port that Nova made went before it could be bound.
-            return exception.PortNotFound(exc.message.splitlines()[0])
+            # The port that Nova made went before it could be bound. The heal
+            # task may have cached it, and only the message names it.
+            message = exc.message.splitlines()[0]
+            for named in filter(uuidutils.is_uuid_like, message.split()):
+                self._ask(context, instance, named)
+            return exception.PortNotFound(message)
         return None
 
     def _port_just_created(

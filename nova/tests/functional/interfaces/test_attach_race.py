@@ -16,6 +16,7 @@ import ddt
 
 from nova.compute import rpcapi
 from nova.tests.fixtures import interface_traces as traces
+from nova.tests.fixtures import libvirt as fakelibvirt
 from nova.tests.fixtures import libvirt_nics
 from nova.tests.functional.interfaces import base
 
@@ -135,6 +136,22 @@ class DeleteDuringAttachTest(AttachRaceBase):
         port = self.neutron.add_port()
         finish = self.hold_attach(port, self.gate_at('listed'))
         self.delete_port(port)
+        self.assert_failed_cleanly(finish(), port)
+
+    def test_new_port_is_cached_before_it_is_bound(self):
+        finish = self.hold_attach(None, self.gate_at('binding'))
+        port = self.neutron.newest_port
+        self.refresh_cache()
+        self.delete_port(port)
+        self.assert_failed_cleanly(finish(), port)
+
+    def test_hot_plug_that_fails_after_it_took_effect(self):
+        port = self.neutron.add_port()
+        gate = self.threads.gate(
+            libvirt_nics.Domain, 'attachDeviceFlags', after=True)
+        finish = self.hold_attach(port, gate)
+        self.delete_port_silently(port)
+        gate.open(error=fakelibvirt.libvirtError('The connection is closed'))
         self.assert_failed_cleanly(finish(), port)
 
     def test_caller_does_not_wait_for_the_guest(self):

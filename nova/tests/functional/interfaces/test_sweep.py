@@ -54,6 +54,14 @@ class SweepTest(test_attached_ports.TwoPortsBase):
         self.assertEqual([], self.neutron.events)
         self.assert_heals()
 
+    def test_port_that_a_detach_failed_to_unbind(self):
+        with mock.patch.object(
+                self.neutron, 'update_port', side_effect=OSError):
+            self.detach(self.port)
+        self.delete_port_silently(self.port)
+        self.sweep(times=2)
+        self.assert_only_the_port_is_gone()
+
     def test_hard_reboot_after_a_lost_event(self):
         self.sweep()
         self.delete_port_silently(self.port)
