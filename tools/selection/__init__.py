@@ -17,7 +17,6 @@ than running the few that are wanted. Import nothing of OpenStack here: Nova
 must get the chance to patch eventlet in first.
 """
 
-import gc
 import importlib
 import json
 import logging
@@ -55,7 +54,5 @@ def load_tests(
             wanted['passes_on_stock'] in (None, _passes_on_stock(test)))
     # It logs after each test has stopped capturing.
     logging.getLogger('nova.thread_pool_factory').setLevel(logging.WARNING)
-    # Collecting Nova's large heap again and again takes a quarter of the time.
-    gc.freeze()
-    gc.set_threshold(100_000, 20, 100)
+    importlib.import_module('tools.selection.speed').tune()
     return tests
