@@ -12,6 +12,7 @@
 
 """Serve an OpenStack API on loopback: python -m lab.wsgi MODULE PORT."""
 
+import gc
 import importlib
 import sys
 
@@ -28,6 +29,9 @@ def main() -> None:
     if module.startswith('glance'):
         # Glance closes an upload's stream, and with it the connection.
         server.keep_alive_conn_limit = 0
+    # Or a good part of each request goes on collecting the service's heap.
+    gc.freeze()
+    gc.set_threshold(50_000)
     server.safe_start()
 
 
