@@ -26,7 +26,7 @@ from lab import util
 from vifguard import errors
 
 # These start the lab if it is down.
-_STARTING = ('up', 'demo', 'test', 'tempest')
+_STARTING = ('up', 'demo', 'test', 'tempest', 'soak', 'bench')
 
 
 def _regex(text: str) -> str:
@@ -35,6 +35,12 @@ def _regex(text: str) -> str:
     except re.error as error:
         raise argparse.ArgumentTypeError(f'{text!r}: {error}')
     return text
+
+
+def _count(text: str) -> int:
+    if not re.fullmatch(r'[0-9]{1,5}', text):
+        raise argparse.ArgumentTypeError(f'{text!r} is not 0 to 99999')
+    return int(text)
 
 
 def parser() -> argparse.ArgumentParser:
@@ -68,6 +74,16 @@ def parser() -> argparse.ArgumentParser:
     for command in (test, tempest):
         command.add_argument(
             'regex', nargs='?', type=_regex, help='only the tests that match')
+    soak = add('soak', 'race deletes against attaches, then kill services')
+    soak.add_argument(
+        '--races', type=_count, default=200,
+        help='on stock and on patched Nova, each (default: 200)')
+    soak.add_argument(
+        '--kills', type=_count, default=2,
+        help='of each of four services (default: 2)')
+    add('bench', 'time stock and patched Nova, in turns').add_argument(
+        '--rounds', type=int, choices=range(2, 51), default=4, metavar='2-50',
+        help='turns for each Nova (default: 4)')
     for name, purpose in (
         ('restart', 'start services, stopping them first if they run'),
         ('stop', 'stop services'),

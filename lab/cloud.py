@@ -12,6 +12,8 @@
 
 """Use the lab's cloud as the project member "demo"."""
 
+from collections import abc
+import contextlib
 import subprocess
 import typing as ty
 import uuid
@@ -31,6 +33,17 @@ def answers_ping(port: ty.Any, seconds: int = 60) -> bool:
     return util.poll(lambda: subprocess.run(
         ['ping', '-c1', '-W1', address(port)], capture_output=True,
     ).returncode == 0, seconds)
+
+
+def works(server: str, port: ty.Any) -> bool:
+    """Tell whether a port has its NIC and its accounts, and passes traffic."""
+    return answers_ping(port) and traces.HEALTHY <= set(
+        traces.left(server, port))
+
+
+def remove_ovs_port(port: ty.Any) -> None:
+    """Clear what stock Nova leaves even after the server has gone."""
+    util.run('ovs-vsctl', '--if-exists', 'del-port', f'tap{port.id[:11]}')
 
 
 def reopen_tap(port: ty.Any) -> None:
@@ -80,6 +93,18 @@ class Cloud:
         return str(self.member.compute.create_server(
             name=name, flavor_id='1', networks=[{'uuid': self.network}],
             image_id=self.member.image.find_image('guest').id).id)
+
+    @contextlib.contextmanager
+    def servers(self, count: int) -> abc.Iterator[list[str]]:
+        """Boot servers, and delete them at the end of the block."""
+        with contextlib.ExitStack() as stack:
+            made = []
+            for number in range(count):
+                made.append(self.create_server(f'server-{number}'))
+                stack.callback(self.delete_server, made[-1])
+            for server in made:
+                self.wait_for_guest(server)
+            yield made
 
     def status(self, server: str) -> str:
         """Return the server's status, or its task while it has one."""

@@ -17,12 +17,15 @@ import os
 import sys
 
 from lab import bringup
+from lab import chaos
 from lab import cli
 from lab import demo as demonstration
 from lab import paths
+from lab import races
 from lab import services
 from lab import settings
 from lab import suites
+from lab import timing
 from lab import util
 
 # Two runs in one lab would switch nova-compute under each other.
@@ -98,8 +101,23 @@ def tempest(args: argparse.Namespace) -> int:
         return suites.tempest(not args.stock, args.regex)
 
 
+def soak(args: argparse.Namespace) -> int:
+    with util.locked(_BUSY):
+        bringup.refresh()
+        passed = [run(count) for run, count in (
+            (races.run, args.races), (chaos.run, args.kills)) if count]
+    return 0 if all(passed) else 1
+
+
+def bench(args: argparse.Namespace) -> int:
+    with util.locked(_BUSY):
+        bringup.refresh()
+        return 0 if timing.run(args.rounds) else 1
+
+
 _COMMANDS = {command.__name__: command for command in (
-    up, status, stop, kill, restart, configure, demo, test, tempest)}
+    up, status, stop, kill, restart, configure, demo, test, tempest, soak,
+    bench)}
 
 if __name__ == '__main__':
     del os.environ['VIFGUARD_LAB_STARTED']

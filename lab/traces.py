@@ -29,6 +29,10 @@ from lab import paths
 from lab import util
 
 _NOVA = paths.DATA / 'nova'
+# Where every attached port of a running server is.
+HEALTHY = {
+    'live XML', 'persistent XML', 'guest', 'tap', 'OVS port', 'info cache',
+    'virtual_interfaces row'}
 
 # libvirt would print each error as well as raise it.
 libvirt.registerErrorHandler(lambda *_: None, None)

@@ -95,12 +95,9 @@ class ServerTestCase(testtools.testcase.WithAttributes, testtools.TestCase):
 
     def assert_works(self, port):
         self.assertTrue(cloud.answers_ping(port), f'no ping from {port.id}')
-        wanted = {
-            'live XML', 'persistent XML', 'guest', 'tap', 'OVS port',
-            'info cache', 'virtual_interfaces row'}
 
         def missing():
-            return wanted - set(traces.left(self.server, port))
+            return traces.HEALTHY - set(traces.left(self.server, port))
 
         util.poll(lambda: not missing(), TEARDOWN_SECONDS)
         self.assertEqual(set(), missing())

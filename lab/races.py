@@ -1,0 +1,126 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Race deletes against attaches with nothing but a timer, as users do."""
+
+from concurrent import futures
+import csv
+import dataclasses
+import random
+import statistics
+import time
+import typing as ty
+
+from lab import bringup
+from lab import cloud as lab_cloud
+from lab import paths
+from lab import suites
+from lab import traces
+from lab import util
+
+RESULTS = paths.STATE / 'races.csv'
+# A guest has about 27 slots, which stock Nova's zombies fill.
+_RACES_PER_SERVER = 50
+_SERVERS_AT_ONCE = 4
+# The latest delete, as a multiple of the time that an attach takes.
+_LATEST = 1.1
+
+
+@dataclasses.dataclass
+class Race:
+    nova: str
+    # When the delete was sent, as a share of an undisturbed attach.
+    offset: float
+    status: int = 0
+    left: list[str] = dataclasses.field(default_factory=list)
+
+    @property
+    def zombie(self) -> bool:
+        return 'live XML' in self.left
+
+
+def _time_attach(cloud: lab_cloud.Cloud, server: str) -> float:
+    port = cloud.create_port()
+    started = time.monotonic()
+    cloud.attach(server, port)
+    seconds = time.monotonic() - started
+    cloud.detach(server, port)
+    traces.left(server, port, 30)
+    cloud.delete_port(port)
+    return seconds
+
+
+def _run_batch(cloud: lab_cloud.Cloud, races: list[Race]) -> int:
+    """Fill in the races' outcomes. Return how many healthy NICs were lost."""
+    count = -(-len(races) // _RACES_PER_SERVER)
+    with cloud.servers(count) as servers, futures.ThreadPoolExecutor() as pool:
+        healthy = {one: cloud.ports(device_id=one)[0] for one in servers}
+        seconds = statistics.median(
+            _time_attach(cloud, servers[0]) for _ in range(5))
+        util.say(f'an undisturbed attach takes {seconds:.2f} s')
+        ports: list[tuple[str, ty.Any]] = []
+        for number, race in enumerate(races):
+            # In turns, so that one race's event rarely meets the next race.
+            server, port = servers[number % count], cloud.create_port()
+            attach = pool.submit(cloud.attach, server, port)
+            time.sleep(race.offset * seconds)
+            cloud.delete_port(port)
+            race.status = attach.result()
+            ports.append((server, port))
+            if (number + 1) % 25 == 0:
+                util.say(f'{race.nova}: {number + 1} of {len(races)} races')
+
+        deadline = time.monotonic() + 20
+        for race, (server, port) in zip(races, ports):
+            race.left = traces.left(server, port, deadline - time.monotonic())
+        lost = sum(not lab_cloud.works(*pair) for pair in healthy.items())
+    for _server, port in ports:
+        lab_cloud.remove_ovs_port(port)
+    return lost
+
+
+def run(count: int) -> bool:
+    """Print what each Nova left. Tell whether the patched one was clean."""
+    dice = random.Random(0)
+    offsets = [dice.uniform(0, _LATEST) for _ in range(count)]
+    size = _RACES_PER_SERVER * _SERVERS_AT_ONCE
+    results: dict[str, tuple[list[Race], int]] = {}
+    for nova in 'stock', 'patched':
+        bringup.converge(
+            patched=nova == 'patched', sweep_interval=suites.NO_SWEEP)
+        races = [Race(nova, offset) for offset in offsets]
+        results[nova] = races, sum(
+            _run_batch(lab_cloud.Cloud(), races[start:start + size])
+            for start in range(0, count, size))
+
+    with RESULTS.open('w', newline='') as file:
+        writer = csv.writer(file)
+        writer.writerow(('nova', 'offset', 'status', 'zombie', 'left'))
+        writer.writerows(
+            (race.nova, f'{race.offset:.3f}', race.status, int(race.zombie),
+             ';'.join(race.left))
+            for races, _lost in results.values() for race in races)
+
+    row = '{:26}{:>8}{:>9}'.format
+    print(row(f'Of {count} races', *results))
+    tests: dict[str, ty.Callable[[Race], bool]] = {
+        'zombie NICs': lambda race: race.zombie,
+        'any trace left': lambda race: bool(race.left),
+        'HTTP 500': lambda race: race.status == 500}
+    for name, test in tests.items():
+        print(row(name, *(
+            sum(map(test, races)) for races, _lost in results.values())))
+    print(row('healthy NICs lost', *(lost for _, lost in results.values())))
+    print(f'Each race is a line of {RESULTS}')
+    races, lost = results['patched']
+    return not lost and not any(
+        race.left or race.status == 500 for race in races)
