@@ -153,12 +153,14 @@ class InterfaceReconciler:
                 self._clear_twin(context, instance, twin)
             try:
                 yield
-            except Exception:
+            except Exception as exc:
                 if self.nics.records_plugs:
                     # A call can add the NIC and then lose its connection.
                     self._records.save(instance.uuid, vif['id'], vif)
-                    with contextlib.suppress(Exception):
-                        self.nics.remove(context, instance, vif['id'])
+                    # Only after such an error is the port deallocated.
+                    if isinstance(exc, exception.NovaException):
+                        with contextlib.suppress(Exception):
+                            self.nics.remove(context, instance, vif['id'])
                 raise
 
     def recheck(
@@ -215,8 +217,7 @@ class InterfaceReconciler:
             # The detach could be killed after its last other trace has gone,
             # and before it has released the port's resources.
             self._records.save(instance.uuid, vif['id'], None)
-        # The driver takes a failure to find the device for success.
-        if self.nics.in_guest(instance, vif):
+        if self.nics.was_overlooked(instance, vif):
             raise exception.DeviceDetachFailed(
                 device=vif['address'], reason=_('It is still in the guest.'))
 
@@ -292,7 +293,8 @@ class InterfaceReconciler:
             presence = self._ask(context, instance, port_id)
             if presence is Presence.GONE:
                 return exception.PortNotFound(port_id=port_id)
-            if presence is Presence.DISOWNED:
+            if presence is Presence.DISOWNED and not self._records.get_vif(
+                    instance.uuid, port_id):
                 # It was never bound, or the attach has undone that.
                 self._records.unplugged(instance.uuid, port_id)
         if isinstance(exc, exception.PortNotFound):

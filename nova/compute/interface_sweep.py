@@ -194,19 +194,21 @@ class InterfaceSweep:
     ) -> None:
         """See to a port that exists, but not as this instance's here."""
         key = (record.instance_uuid, record.port_id)
+        disowned = record.vif and port['device_id'] != record.instance_uuid
         try:
             instance = interface_teardown.load(context, record.instance_uuid)
             row = objects.VirtualInterface.get_by_uuid(context, record.port_id)
+            stale = interface_teardown.has_left(
+                instance, self._compute.host) or (
+                    disowned and
+                    not (row and row.instance_uuid == record.instance_uuid) and
+                    not self._nics.in_guest(instance, record.vif))
         except Exception as exc:
             self._warn(key, 'Could not read the interfaces of the instance: '
                        '%(error)s', error=exc)
             return
-        disowned = record.vif and port['device_id'] != record.instance_uuid
-        detached = disowned and not (
-            row and row.instance_uuid == record.instance_uuid)
-        if detached or interface_teardown.has_left(
-                instance, self._compute.host):
-            # The record is stale. The port lives on, so unplug nothing.
+        if stale:
+            # The port lives on, so unplug nothing.
             with self._records.unchanged(*key, record) as same:
                 if same:
                     self._records.forget(*key)

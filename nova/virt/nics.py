@@ -61,10 +61,10 @@ class NICs:
                 raise
         self.records.save(instance.uuid, port_id, None)
 
-    def in_guest(
+    def was_overlooked(
         self, instance: objects.Instance, vif: network_model.VIF,
     ) -> bool:
-        """Tell whether the guest is seen to have this NIC."""
+        """Tell whether a detach that reported success has left its NIC."""
         return False
 
     def abandon(

@@ -18,6 +18,7 @@ import typing as ty
 
 from oslo_log import log as logging
 
+from nova.compute import power_state
 import nova.conf
 from nova import context as nova_context
 from nova import exception
@@ -77,6 +78,17 @@ class LibvirtNICs(nics.NICs):
                 device=vif['address'],
                 reason=_('It is still in the guest. Hard reboot the instance '
                          'to remove it.'))
+
+    def was_overlooked(
+        self, instance: objects.Instance, vif: network_model.VIF,
+    ) -> bool:
+        guest = self.driver._host.get_guest(instance)
+        if guest.is_active() and guest.get_power_state(
+                self.driver._host) not in (power_state.RUNNING,
+                                           power_state.PAUSED):
+            # The driver means to leave such a live definition alone.
+            return False
+        return self.in_guest(instance, vif)
 
     def abandon(
         self, instance: objects.Instance, vif: network_model.VIF,

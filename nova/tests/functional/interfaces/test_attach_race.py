@@ -128,7 +128,8 @@ class DeleteDuringAttachTest(AttachRaceBase):
             self.gate_at('plugged'))
         port = self.neutron.newest_port
         self.delete_port(port)
-        self.assertIn(traces.HOST_PLUG, self.traces(port))
+        self.assertLessEqual(
+            {traces.HOST_PLUG, traces.INFO_CACHE}, self.traces(port))
         self.assert_failed_cleanly(finish(), port)
 
     def test_port_known_to_be_gone_never_reaches_the_guest(self):

@@ -21,6 +21,7 @@ from neutronclient.common import exceptions as neutron_client_exc
 from nova.compute import rpcapi
 from nova.tests.fixtures import gates
 from nova.tests.fixtures import interface_traces as traces
+from nova.tests.fixtures import libvirt as fakelibvirt
 from nova.tests.fixtures import libvirt_nics
 from nova.tests.functional.interfaces import base
 
@@ -135,6 +136,12 @@ class DeleteAttachedPortTest(TwoPortsBase):
             self.detach(self.port)
         self.delete_port(self.port)
         self.assert_only_the_port_is_gone()
+
+    @base.passes_on_stock
+    def test_detach_from_a_guest_that_is_shutting_down(self):
+        self.domain()._state = fakelibvirt.VIR_DOMAIN_SHUTDOWN
+        self.detach(self.port)
+        self.assertEqual(1, len(self.notifications('detach.end')))
 
     def test_failed_detach_does_not_lose_the_vif(self):
         port = self.attach(self.neutron.add_port(**MACVTAP))

@@ -16,6 +16,8 @@ from keystoneauth1 import exceptions as ks_exc
 from neutronclient.common import exceptions as neutron_client_exc
 
 from nova.tests.fixtures import interface_traces as traces
+from nova.tests.fixtures import libvirt as fakelibvirt
+from nova.tests.fixtures import libvirt_nics
 from nova.tests.functional.interfaces import test_attached_ports
 from nova.tests.functional.interfaces import test_server_states
 
@@ -61,6 +63,21 @@ class SweepTest(test_attached_ports.TwoPortsBase):
         self.delete_port_silently(self.port)
         self.sweep(times=2)
         self.assert_only_the_port_is_gone()
+
+    def test_nic_that_a_failed_attach_could_not_take_back(self):
+        port = self.neutron.add_port()
+        gate = self.threads.gate(
+            libvirt_nics.Domain, 'attachDeviceFlags', after=True)
+        finish = self.hold_attach(port, gate)
+        error = fakelibvirt.libvirtError('The connection is closed')
+        with mock.patch.object(
+                libvirt_nics.Domain, 'XMLDesc', side_effect=error):
+            gate.open(error=error)
+            self.assertEqual(500, finish())
+        self.sweep()
+        self.delete_port(port)
+        self.sweep(times=2)
+        self.assert_no_trace(port)
 
     def test_hard_reboot_after_a_lost_event(self):
         self.sweep()
