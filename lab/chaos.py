@@ -15,6 +15,7 @@
 import collections
 from concurrent import futures
 import contextlib
+import os
 import random
 import threading
 import time
@@ -49,6 +50,8 @@ class _User:
         self.healthy: list[ty.Any] = []
         # Deleted by the end, as are those whose attach or detach is in doubt.
         self.doomed: list[ty.Any] = []
+        # Healthy ports that had no tap when their turn came to go.
+        self.lost: list[str] = []
         self.done: collections.Counter[str] = collections.Counter()
         self._dice = random.Random(seed)
 
@@ -64,20 +67,25 @@ class _User:
                 action()
                 self.done[action.__name__[1:]] += 1
             except _OUTAGE:
-                self.done['refused'] += 1
+                self.done['failed'] += 1
 
     def _new_port(self) -> ty.Any:
         self.doomed.append(self.cloud.create_port())
         return self.doomed[-1]
 
     def _old_port(self) -> ty.Any:
-        self.doomed.append(
-            self.healthy.pop(self._dice.randrange(len(self.healthy))))
-        return self.doomed[-1]
+        port = self.healthy.pop(self._dice.randrange(len(self.healthy)))
+        if not os.path.exists(f'/sys/class/net/tap{port.id[:11]}'):
+            self.lost.append(port.id)
+        self.done['checked'] += 1
+        self.doomed.append(port)
+        return port
 
     def _attach(self) -> None:
-        if self.cloud.attach(self.server, self._new_port()) == 200:
-            self.healthy.append(self.doomed.pop())
+        status = self.cloud.attach(self.server, self._new_port())
+        if status != 200:
+            raise sdk_exceptions.SDKException(f'HTTP {status}')
+        self.healthy.append(self.doomed.pop())
 
     def _race(self) -> None:
         port = self._new_port()
@@ -138,10 +146,12 @@ def run(rounds: int) -> bool:
             found := traces.left(server, port, deadline - time.monotonic()))}
         lost = [port.id for server, port in healthy
                 if not lab_cloud.works(server, port)]
+        lost += [port_id for user in users for port_id in user.lost]
 
     done = sum((user.done for user in users), collections.Counter[str]())
+    checked = len(healthy) + done.pop('checked', 0)
     print(f'Through {rounds * len(_VICTIMS)} kills:', ', '.join(
         f'{count} {name}' for name, count in sorted(done.items())))
     print(f'{len(left)} of {len(doomed)} deleted ports left a trace', left)
-    print(f'{len(lost)} of {len(healthy)} healthy NICs were lost', lost)
+    print(f'{len(lost)} of {checked} healthy NICs were lost', lost)
     return not left and not lost

@@ -58,8 +58,9 @@ def measure(
         sweep()
         peak = tracemalloc.get_traced_memory()[1]
     if (len(records.all()) != sum(map(len, servers.values())) or
-            manager.interface_sweep._warned_last_time):
-        raise AssertionError('The sweep did not find the host clean')
+            manager.interface_sweep._warned_last_time or
+            usual[0]['Neutron'] < len(records.all()) / 100):
+        raise AssertionError('The sweep did not find the whole host clean')
     return {
         **usual[2], 'least CPU': usual[0]['CPU'], 'most CPU': usual[-1]['CPU'],
         'first conductor': first['conductor'],

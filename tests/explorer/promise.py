@@ -70,40 +70,50 @@ def _healthy_ports(play):
 
 
 def _outlived_its_request(play):
-    """Tell whether X was deleted only after Nova had let go of it.
+    """Tell whether X was free, and Nova done with it, before it was deleted.
 
     What a failed attach or an overlapping request does to the accounts of a
     living port is as in stock Nova, and has nothing to do with a delete.
     """
-    actor = 'detach' if play.work == 'detach' else 'attach'
-    deleted = _first(play, 'user', '')
-    asked_again = any(
-        step.actor == actor and step.action == 'Neutron: show_port X' and
-        not step.fault for step in play.scheduler.timeline[deleted:])
-    return (play.was_free and not asked_again and
-            (_suffered(play) or 'second' in play.others))
+    later = play.scheduler.timeline[_first(play, 'user', ''):]
+    return (play.was_free and (_suffered(play) or 'second' in play.others) and
+            not any(step.actor in ('attach', 'detach') for step in later))
 
 
 def _nothing_is_left(play):
-    excused = ACCOUNTS if _outlived_its_request(play) else set()
+    outlived = _outlived_its_request(play)
+    excused = ACCOUNTS if outlived else set()
+    if play.work == 'network' and play.was_free and _suffered(play):
+        # Only the heal task can cache a port that was never bound, and it
+        # drops the port again on its next pass.
+        excused = excused | {traces.INFO_CACHE, traces.DOMAIN_METADATA}
     for trace in sorted(play.traces.get('X', set()) - excused):
         yield 'X is left in the %s' % trace
-    if excused or scenarios.RESOURCES not in play.others:
+    if scenarios.RESOURCES not in play.others:
         return
+
     # Nova may keep what a failed attach of Y has claimed.
-    owners = (_healthy_ports(play), 'KY' if 'second' in play.others else 'K')
+    least = _healthy_ports(play)
+    most = 'K' + 'Y' * ('second' in play.others) + 'X' * outlived
     used = play.cloud._get_provider_usages(
         play.cloud.provider)[test_resources.BANDWIDTH]
-    if used not in [sum(map(cloud.BANDWIDTH.get, names)) for names in owners]:
+    if not (sum(map(cloud.BANDWIDTH.get, least)) <= used <=
+            sum(map(cloud.BANDWIDTH.get, most))):
         yield 'the server holds %d of bandwidth' % used
     claims = len(play.cloud.held_pci_devices())
-    if claims not in map(len, owners):
+    if not len(least) <= claims <= len(most):
         yield 'the server holds %d VFs' % claims
 
 
 def _nothing_healthy_is_touched(play):
     for name in _healthy_ports(play):
-        for trace in sorted(HEALTHY - play.traces[name]):
+        wanted = set(HEALTHY)
+        # Overlapping requests can overwrite Y's accounts in stock Nova too.
+        if name == 'K':
+            wanted |= ACCOUNTS
+            if scenarios.RESOURCES not in play.others:
+                wanted.remove(traces.PCI_REQUEST)
+        for trace in sorted(wanted - play.traces[name]):
             yield '%s is missing from the %s' % (name, trace)
         for step in play.scheduler.timeline:
             if step.action.endswith(' ' + name) and (

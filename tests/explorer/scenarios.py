@@ -86,4 +86,4 @@ def quick(seed):
 
 
 def stock(seed):
-    return [Job('attach+prompt+refresh', 1)]
+    return [Job('attach+late+refresh', 1)]
