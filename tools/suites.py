@@ -88,7 +88,7 @@ def concurrency_modes(release: int) -> ty.List[str]:
 def run(
     folder: pathlib.Path, modules: Modules, regex: str = '',
     mode: str = 'eventlet', passes_on_stock: ty.Optional[bool] = None,
-    quiet: bool = False,
+    quiet: bool = False, fork: bool = False,
 ) -> Results:
     """Run tests with this folder first on the path."""
     environment = dict(
@@ -97,7 +97,7 @@ def run(
         OS_STDERR_CAPTURE='1', OS_STDOUT_CAPTURE='1', OS_TEST_TIMEOUT='300',
         PYTHONPATH=str(folder),
         TEST_SELECTION=json.dumps({
-            'modules': modules, 'regex': regex,
+            'modules': modules, 'regex': regex, 'fork': fork,
             'passes_on_stock': passes_on_stock}))
     results = Results()
     with tempfile.TemporaryDirectory() as repository:

@@ -40,6 +40,9 @@ def main() -> int:
     parser.add_argument(
         '--fix-only', action='store_true',
         help='run only our own tests under nova/')
+    parser.add_argument(
+        '--fork', action='store_true',
+        help='save time by setting up each functional class only once')
     args = parser.parse_args()
 
     nova = tree.build(suites.TREES / 'test', patched=True)
@@ -61,7 +64,9 @@ def main() -> int:
     results = {}
     for title, folder, modules, mode in runs:
         print(f'\n== Nova {nova.version}: {title}', flush=True)
-        results[title] = suites.run(folder, modules, args.regex, mode)
+        fork = args.fork and title == 'our functional tests, eventlet'
+        results[title] = suites.run(
+            folder, modules, args.regex, mode, fork=fork)
 
     print(f'\n== Nova {nova.version}, patched')
     for title, result in results.items():

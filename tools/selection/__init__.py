@@ -55,4 +55,6 @@ def load_tests(
     # It logs after each test has stopped capturing.
     logging.getLogger('nova.thread_pool_factory').setLevel(logging.WARNING)
     importlib.import_module('tools.selection.speed').tune()
+    if wanted['fork']:
+        return importlib.import_module('tools.selection.forking').Suite(tests)
     return tests
