@@ -83,7 +83,9 @@ def _tests(root: pathlib.Path, touched: ty.List[str], kind: str) -> bool:
         (root / path).exists()}
     if not modules:
         return True
-    results = suites.run(root, modules, quiet=True)
+    results = suites.run(root, modules, quiet=True, fork=all(
+        name.startswith(suites.module_name(suites.FUNCTIONAL))
+        for name in modules))
     print(f'{kind} tests: {results}', flush=True)
     for test, traceback in results.failed.items():
         print(f'FAILED {test}\n{traceback}')
