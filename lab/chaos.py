@@ -33,7 +33,8 @@ from lab import util
 _VICTIMS = ('nova-compute', 'neutron-api', 'rabbitmq', 'libvirtd')
 _SERVERS = 3
 _SWEEP_SECONDS = 10
-_CALM_SECONDS = 10
+# Each kill waits for this many requests, as a lost one blocks its user.
+_WORK_BETWEEN_KILLS = 10
 # Requests that RabbitMQ's restart has lost take a minute or two to time out.
 _HEALING_SECONDS = 240
 _MAX_NICS = 6
@@ -106,15 +107,24 @@ class _User:
         self.cloud.delete_port(port)
 
 
-def _disturb(rounds: int) -> None:
+def _wait_for_work(users: list[_User]) -> None:
+    def succeeded() -> int:
+        return sum(user.done[name] for user in users
+                   for name in ('attach', 'detach', 'delete', 'disown'))
+
+    goal = succeeded() + _WORK_BETWEEN_KILLS
+    util.wait('requests to succeed', lambda: succeeded() >= goal, 300)
+
+
+def _disturb(rounds: int, users: list[_User]) -> None:
     for name in _VICTIMS * rounds:
-        time.sleep(_CALM_SECONDS)
+        _wait_for_work(users)
         util.say(f'killing and restarting {name}')
         daemon, = services.named(name)
         daemon.kill()
         daemon.start()
         daemon.wait()
-    time.sleep(_CALM_SECONDS)
+    _wait_for_work(users)
 
 
 def run(rounds: int) -> bool:
@@ -126,7 +136,7 @@ def run(rounds: int) -> bool:
         with futures.ThreadPoolExecutor(_SERVERS) as pool:
             working = [pool.submit(user.work, stop) for user in users]
             try:
-                _disturb(rounds)
+                _disturb(rounds, users)
             finally:
                 stop.set()
         for future in working:
