@@ -73,5 +73,5 @@ def measure(cloud: ty.Any) -> dict[str, ty.Any]:
     with counted() as heal:
         manager._heal_instance_info_cache(cloud.ctxt)
     # It saw the detach run without seeing it sent.
-    cloud.threads._waiting_to_start = 0
+    cloud.threads._in_transit = 0
     return {'attach': attach, 'detach': detach, 'heal': heal}
