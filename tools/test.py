@@ -41,8 +41,8 @@ def main() -> int:
         '--fix-only', action='store_true',
         help='run only our own tests under nova/')
     parser.add_argument(
-        '--fork', action='store_true',
-        help='save time by setting up each functional class only once')
+        '--no-fork', dest='fork', action='store_false',
+        help='set up each functional test anew, which takes twice as long')
     args = parser.parse_args()
 
     nova = tree.build(suites.TREES / 'test', patched=True)
