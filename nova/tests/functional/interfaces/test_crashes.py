@@ -87,14 +87,15 @@ class CrashTest(test_resources.ResourcesBase):
         self.detach(port)
         self.delete_port_silently(port)
         early.open()
-        late.wait()
+        self.threads.settle()
         return port, late
 
     def test_during_a_detach(self):
-        port, _gate = self.hold_detach_of_a_dead_port()
+        port, gate = self.hold_detach_of_a_dead_port()
         self.restart_host()
         self.sweep(times=2)
         self.assert_converged(port)
+        gate.wait()
 
     def test_neutron_fails_at_the_end_of_a_detach(self):
         port, gate = self.hold_detach_of_a_dead_port()
@@ -103,6 +104,7 @@ class CrashTest(test_resources.ResourcesBase):
             self.threads.settle()
         self.sweep(times=2)
         self.assert_converged(port)
+        gate.wait()
 
 
 class BadRecordTest(test_attached_ports.TwoPortsBase):
