@@ -96,12 +96,13 @@ def calls(args: argparse.Namespace) -> list[bool]:
 def cycles(args: argparse.Namespace) -> list[bool]:
     first, *_, last = _measure(_nova('cycles'), of='cycles', count=args.cycles)
     span = last['cycles'] - first['cycles']
-    # A leak would keep at least one block in each cycle.
     limits = dict.fromkeys(('locks', 'threads', 'jobs', 'records', 'files'), 0)
+    # Caches take some blocks of memory. A leak would take one in each cycle.
+    limits['blocks'] = 1000 + span // 10
     return [
         _within(f'growth over the last {span} cycles: {name}',
                 last[name] - first[name], limit)
-        for name, limit in {**limits, 'blocks': span // 2}.items()]
+        for name, limit in limits.items()]
 
 
 def times(args: argparse.Namespace) -> list[bool]:

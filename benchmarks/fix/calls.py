@@ -16,6 +16,7 @@ import collections
 from collections import abc
 import contextlib
 import functools
+import threading
 import typing as ty
 from unittest import mock
 
@@ -27,18 +28,20 @@ from tests.explorer import points
 @contextlib.contextmanager
 def counted() -> abc.Iterator[collections.Counter[str]]:
     counts = collections.Counter(Neutron=0, conductor=0)
-    depth = 0
+    # What the conductor then does in the same thread is no call of the host's.
+    busy: set[int] = set()
 
     def count(service: str, real: ty.Any, /, *args: ty.Any,
               **kwargs: ty.Any) -> ty.Any:
-        nonlocal depth
-        # What the conductor then does is no call of the host's.
-        counts[service] += not depth
-        depth += 1
+        thread = threading.get_ident()
+        if thread in busy:
+            return real(*args, **kwargs)
+        counts[service] += 1
+        busy.add(thread)
         try:
             return real(*args, **kwargs)
         finally:
-            depth -= 1
+            busy.remove(thread)
 
     class Client:
         def __init__(self, *args: ty.Any, **kwargs: ty.Any) -> None:
@@ -52,6 +55,8 @@ def counted() -> abc.Iterator[collections.Counter[str]]:
     with contextlib.ExitStack() as stack:
         stack.enter_context(mock.patch.object(neutron, 'get_client', Client))
         for cls, *_older in base.NovaObjectRegistry.obj_classes().values():
+            if cls.obj_name() == 'Service':  # the heartbeats
+                continue
             for name in points.remotable_methods(cls):
                 stack.enter_context(points.wrapped(
                     cls, name, functools.partial(count, 'conductor')))
