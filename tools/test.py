@@ -31,6 +31,8 @@ NOVA_FUNCTIONAL = {
     'nova.tests.functional.test_servers_resource_request':
         'interface_(attach|detach)',
 }
+#: Native threads make a test several times slower, so only these always run.
+RACES = ('test_attach_race', 'test_attached_ports', 'test_undisturbed')
 
 
 def main() -> int:
@@ -41,8 +43,8 @@ def main() -> int:
         '--fix-only', action='store_true',
         help='run only our own tests under nova/')
     parser.add_argument(
-        '--no-fork', dest='fork', action='store_false',
-        help='set up each functional test anew, which takes twice as long')
+        '--thorough', action='store_true',
+        help='fork no test, and run all of them with native threads too')
     args = parser.parse_args()
 
     nova = tree.build(suites.TREES / 'test', patched=True)
@@ -64,7 +66,10 @@ def main() -> int:
     results = {}
     for title, folder, modules, mode in runs:
         print(f'\n== Nova {nova.version}: {title}', flush=True)
-        fork = args.fork and title == 'our functional tests, eventlet'
+        fork = not args.thorough and title == 'our functional tests, eventlet'
+        if title == 'our functional tests, threading' and not (
+                args.thorough or args.regex):
+            modules = {name: '' for name in modules if name.endswith(RACES)}
         results[title] = suites.run(
             folder, modules, args.regex, mode, fork=fork)
 
