@@ -16,7 +16,7 @@
 """
 
 # First, as it chooses between eventlet and threads.
-import nova.tests.functional  # noqa: F401
+import nova.tests.functional.interfaces  # noqa: F401
 
 import json
 import os
