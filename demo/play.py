@@ -24,10 +24,9 @@ import pathlib
 import sys
 import typing as ty
 
-import testtools
-
 from nova.tests.fixtures import interface_traces as traces
 from nova.tests.functional.interfaces import base
+from tools import workers
 
 # Keep standard output for the progress. Nova's log goes with the errors.
 _PROGRESS = os.fdopen(os.dup(1), 'w', buffering=1)
@@ -72,12 +71,9 @@ class Race(base.InterfaceTestBase):
 
 
 def main(result_file: str) -> int:
-    result = testtools.TestResult()
-    Race('play').run(result)
-    for _test, problem in result.errors + result.failures:
-        print(problem, file=_PROGRESS)
+    status = workers.run(Race('play'), _PROGRESS)
     pathlib.Path(result_file).write_text(json.dumps(Race.seen))
-    return 0 if result.wasSuccessful() else 1
+    return status
 
 
 if __name__ == '__main__':

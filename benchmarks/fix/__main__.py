@@ -14,7 +14,6 @@
 
 import argparse
 import json
-import os
 import pathlib
 import random
 import subprocess
@@ -25,6 +24,7 @@ import typing as ty
 from tests.audit import standins
 from tools import suites
 from tools import tree
+from tools import workers
 
 
 def _measure(root: pathlib.Path, **orders: ty.Any) -> ty.Any:
@@ -33,10 +33,7 @@ def _measure(root: pathlib.Path, **orders: ty.Any) -> ty.Any:
         file.write_text(json.dumps(orders))
         if subprocess.call(
             [sys.executable, '-Wignore', '-m', 'benchmarks.fix.worker', file],
-            cwd=folder, env=dict(
-                os.environ, OS_NOVA_DISABLE_EVENTLET_PATCHING='False',
-                OS_TEST_TIMEOUT='0',
-                PYTHONPATH=os.pathsep.join(map(str, (root, suites.CHECKOUT)))),
+            cwd=folder, env=workers.environment(root),
         ):
             sys.exit('The benchmark itself failed.')
         return json.loads(file.read_text())

@@ -24,9 +24,8 @@ import logging
 import pathlib
 import sys
 
-import testtools
-
 from tests.explorer import cloud
+from tools import workers
 
 
 class Worker(cloud.Cloud):
@@ -42,11 +41,7 @@ class Worker(cloud.Cloud):
 def main() -> int:
     worker = Worker('measure')
     worker.file = pathlib.Path(sys.argv.pop())
-    result = testtools.TestResult()
-    worker.run(result)
-    for _test, problem in result.errors + result.failures:
-        print(problem, file=sys.stderr)
-    return 0 if result.wasSuccessful() else 1
+    return workers.run(worker)
 
 
 if __name__ == '__main__':

@@ -24,6 +24,7 @@ import tempfile
 from tests.explorer import scenarios
 from tools import suites
 from tools import tree
+from tools import workers
 
 CASES = ['zombie, case %s' % case for case in 'ABC']
 
@@ -34,10 +35,8 @@ def explore(root, **order):
     with tempfile.NamedTemporaryFile() as results:
         with subprocess.Popen(
             [sys.executable, '-Wignore', '-m', 'tests.explorer.worker'],
-            cwd=root, stdin=subprocess.PIPE, text=True, env=dict(
-                os.environ, OS_NOVA_DISABLE_EVENTLET_PATCHING='False',
-                OS_TEST_TIMEOUT='0', PYTHONHASHSEED='0',
-                PYTHONPATH=os.pathsep.join(map(str, (root, suites.CHECKOUT)))),
+            cwd=root, stdin=subprocess.PIPE, text=True,
+            env=dict(workers.environment(root), PYTHONHASHSEED='0'),
         ) as worker:
             json.dump(dict(order, results=results.name, processes=processes),
                       worker.stdin)

@@ -23,12 +23,11 @@ import os
 import sys
 import tempfile
 
-import testtools
-
 from tests.explorer import cloud
 from tests.explorer import promise
 from tests.explorer import scenarios
 from tests.explorer import search
+from tools import workers
 
 
 class Worker(cloud.Cloud):
@@ -87,13 +86,9 @@ def main():
     worker = Worker('explore')
     worker.order = json.load(sys.stdin)
     del sys.argv[1:]
-    result = testtools.TestResult()
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(tempfile.mkdtemp(dir=folder))
-        worker.run(result)
-    for _test, problem in result.errors + result.failures:
-        print(problem, file=sys.stderr)
-    return 0 if result.wasSuccessful() else 1
+        return workers.run(worker)
 
 
 if __name__ == '__main__':
