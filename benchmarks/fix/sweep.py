@@ -41,7 +41,7 @@ def measure(
     def sweep() -> dict[str, float]:
         with calls.counted() as counts:
             started = time.process_time()
-            cloud.periodic('orphaned_interfaces')
+            cloud.start_periodic('orphaned_interfaces')
             manager.interface_sweep._running.result()
             return {'CPU': time.process_time() - started, **counts}
 

@@ -15,7 +15,6 @@
 from nova import exception
 from nova.tests.fixtures import interface_traces as traces
 from nova.tests.functional.interfaces import test_resources
-from tests.explorer import cloud
 from tests.explorer import scenarios
 from tests.explorer import scheduler as s
 
@@ -97,8 +96,8 @@ def _nothing_is_left(play):
     most = 'K' + 'Y' * ('second' in play.others) + 'X' * outlived
     used = play.cloud._get_provider_usages(
         play.cloud.provider)[test_resources.BANDWIDTH]
-    if not (sum(map(cloud.BANDWIDTH.get, least)) <= used <=
-            sum(map(cloud.BANDWIDTH.get, most))):
+    if not (sum(map(scenarios.BANDWIDTH.get, least)) <= used <=
+            sum(map(scenarios.BANDWIDTH.get, most))):
         yield 'the server holds %d of bandwidth' % used
     claims = len(play.cloud.held_pci_devices())
     if not len(least) <= claims <= len(most):

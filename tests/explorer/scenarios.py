@@ -32,6 +32,7 @@ EVENTS = ('prompt', 'late', 'twice', 'lost')
 OTHERS = ('refresh', 'changed', 'sweep', 'second')
 # The ports have a VF and bandwidth. A port that Nova makes cannot.
 RESOURCES = 'resources'
+BANDWIDTH = {'K': 100, 'X': 30, 'Y': 7}
 
 Job = collections.namedtuple(
     'Job', 'scenario preemptions faults seeds', defaults=(0, (), ()))

@@ -24,6 +24,7 @@ import sys
 import tempfile
 
 from tests.explorer import cloud
+from tests.explorer import play as plays
 from tests.explorer import promise
 from tests.explorer import scenarios
 from tests.explorer import search
@@ -53,7 +54,7 @@ class Worker(cloud.Cloud):
             search.wait_for_child()
 
     def run_job(self, job):
-        play = cloud.Play(self, job.scenario)
+        play = plays.Play(self, job.scenario)
         play.start()
         if 'replay' in self.order:
             self.run_schedule(job, play, search.Replay(self.order['replay']))

@@ -114,11 +114,14 @@ class InterfaceTestBase(base.ServersTestBase):
     def manager(self):
         return self.computes['host1'].manager
 
-    def run_periodic(self, word):
+    def start_periodic(self, word):
         for service in self.computes.values():
             for name, task in service.manager._periodic_tasks:
                 if word in name:
                     task(service.manager, self.ctxt)
+
+    def run_periodic(self, word):
+        self.start_periodic(word)
         self.threads.settle()
 
     def retry(self):
