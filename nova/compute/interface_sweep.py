@@ -198,11 +198,10 @@ class InterfaceSweep:
         try:
             instance = interface_teardown.load(context, record.instance_uuid)
             row = objects.VirtualInterface.get_by_uuid(context, record.port_id)
-            stale = interface_teardown.has_left(
-                instance, self._compute.host) or (
-                    disowned and
-                    not (row and row.instance_uuid == record.instance_uuid) and
-                    not self._nics.in_guest(instance, record.vif))
+            has_row = row and row.instance_uuid == record.instance_uuid
+            stale = interface_teardown.has_left(instance, self._compute.host)
+            if disowned and not has_row and not stale:
+                stale = not self._nics.in_guest(instance, record.vif)
         except Exception as exc:
             self._warn(key, 'Could not read the interfaces of the instance: '
                        '%(error)s', error=exc)
