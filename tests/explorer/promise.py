@@ -43,8 +43,11 @@ def _nobody_waits(play):
         if actor.on_host:
             yield 'deadlock: %s waits for %s' % (actor.name, actor.action)
     for step in play.scheduler.timeline:
+        # The sweep, which has a thread of its own, may read a guest's XML.
         if (step.actor.startswith(('user', 'event', 'sweep')) and
-                step.action.startswith(('lock', 'libvirt'))):
+                step.action.startswith(('lock', 'libvirt')) and not (
+                    step.actor.startswith('sweep') and
+                    step.action.endswith('XMLDesc'))):
             yield '%s may wait for %s' % (step.actor, step.action)
 
 
