@@ -13,6 +13,7 @@
 """Run our tests, and Nova's own for the paths we touch, on a patched Nova."""
 
 import argparse
+import pathlib
 import sys
 
 from tools import suites
@@ -48,30 +49,28 @@ def main() -> int:
     args = parser.parse_args()
 
     nova = tree.build(suites.TREES / 'test', patched=True)
-    command: suites.Modules = {
-        **suites.ours('tests/patching'), **suites.ours('tests/audit')}
-    runs = []
-    for mode in suites.concurrency_modes(nova.release):
-        runs += [
-            (f'our {kind} tests, {mode}', nova.root,
-             suites.ours(f'nova/tests/{kind}'), mode)
-            for kind in ('unit', 'functional')]
-    if not args.fix_only:
-        runs += [
-            ('the command', suites.CHECKOUT, command, 'eventlet'),
-            ("Nova's unit tests", nova.root, NOVA_UNIT, 'eventlet'),
-            ("Nova's functional tests", nova.root, NOVA_FUNCTIONAL,
-             'eventlet')]
-
     results = {}
-    for title, folder, modules, mode in runs:
+
+    def run(title: str, modules: suites.Modules, mode: str = 'eventlet',
+            fork: bool = False, folder: pathlib.Path = nova.root) -> None:
         print(f'\n== Nova {nova.version}: {title}', flush=True)
-        fork = not args.thorough and title == 'our functional tests, eventlet'
-        if title == 'our functional tests, threading' and not (
-                args.thorough or args.regex):
-            modules = {name: '' for name in modules if name.endswith(RACES)}
         results[title] = suites.run(
             folder, modules, args.regex, mode, fork=fork)
+
+    for mode in suites.concurrency_modes(nova.release):
+        functional = suites.ours('nova/tests/functional')
+        if mode == 'threading' and not (args.thorough or args.regex):
+            functional = {
+                name: '' for name in functional if name.endswith(RACES)}
+        run(f'our unit tests, {mode}', suites.ours('nova/tests/unit'), mode)
+        run(f'our functional tests, {mode}', functional, mode,
+            fork=mode == 'eventlet' and not args.thorough)
+    if not args.fix_only:
+        run('the command',
+            {**suites.ours('tests/patching'), **suites.ours('tests/audit')},
+            folder=suites.CHECKOUT)
+        run("Nova's unit tests", NOVA_UNIT)
+        run("Nova's functional tests", NOVA_FUNCTIONAL)
 
     print(f'\n== Nova {nova.version}, patched')
     for title, result in results.items():
