@@ -15,7 +15,6 @@
 import collections
 from concurrent import futures
 import contextlib
-import os
 import random
 import threading
 import time
@@ -76,7 +75,7 @@ class _User:
 
     def _old_port(self) -> ty.Any:
         port = self.healthy.pop(self._dice.randrange(len(self.healthy)))
-        if not os.path.exists(f'/sys/class/net/tap{port.id[:11]}'):
+        if not traces.has_tap(port):
             self.lost.append(port.id)
         self.done['checked'] += 1
         self.doomed.append(port)

@@ -43,7 +43,7 @@ def works(server: str, port: ty.Any) -> bool:
 
 def remove_ovs_port(port: ty.Any) -> None:
     """Clear what stock Nova leaves even after the server has gone."""
-    util.run('ovs-vsctl', '--if-exists', 'del-port', f'tap{port.id[:11]}')
+    util.run('ovs-vsctl', '--if-exists', 'del-port', traces.tap(port))
 
 
 def reopen_tap(port: ty.Any) -> None:
@@ -54,8 +54,7 @@ def reopen_tap(port: ty.Any) -> None:
     """
     for kind in ('patch', '""'):
         util.run(
-            'ovs-vsctl', 'set', 'interface', f'tap{port.id[:11]}',
-            f'type={kind}')
+            'ovs-vsctl', 'set', 'interface', traces.tap(port), f'type={kind}')
 
 
 def wait_for_event(port_id: str) -> None:

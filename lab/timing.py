@@ -26,6 +26,7 @@ from lab import bringup
 from lab import cloud as lab_cloud
 from lab import services
 from lab import suites
+from lab import traces
 from lab import util
 from vifguard import errors
 
@@ -115,8 +116,8 @@ class _Turn:
             time.sleep(1.5)
             with self._timed('delete until the NIC is gone'):
                 self._cloud.delete_port(port)
-                util.wait('the tap to go', lambda: not os.path.exists(
-                    f'/sys/class/net/tap{port.id[:11]}'), pause=_POLL)
+                util.wait('the tap to go', lambda: not traces.has_tap(port),
+                          pause=_POLL)
 
     def parallel(self, times: int) -> None:
         ports = [self._cloud.create_port() for _ in range(8)]

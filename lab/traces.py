@@ -81,18 +81,25 @@ def cached_ports(server: str) -> list[str]:
     return [vif['id'] for cache in caches for vif in json.loads(cache)]
 
 
+def tap(port: ty.Any) -> str:
+    return f'tap{port.id[:11]}'
+
+
+def has_tap(port: ty.Any) -> bool:
+    return os.path.exists(f'/sys/class/net/{tap(port)}')
+
+
 def read(server: str, port: ty.Any) -> dict[str, bool]:
     """Say, for each place that can know of a port, whether it does."""
-    tap = f'tap{port.id[:11]}'
-    nic = f'devices/interface/target[@dev="{tap}"]'
+    nic = f'devices/interface/target[@dev="{tap(port)}"]'
     live, persistent = _definitions(server)
     return {
         'live XML': live.find(nic) is not None,
         'persistent XML': persistent.find(nic) is not None,
         'guest':
             'id' in live.attrib and port.mac_address in guest_macs(server),
-        'tap': os.path.exists(f'/sys/class/net/{tap}'),
-        'OVS port': tap in util.run('ovs-vsctl', 'list-ports', 'br-int'),
+        'tap': has_tap(port),
+        'OVS port': tap(port) in util.run('ovs-vsctl', 'list-ports', 'br-int'),
         'info cache': port.id in cached_ports(server),
         'virtual_interfaces row': bool(_select(
             'SELECT id FROM virtual_interfaces '

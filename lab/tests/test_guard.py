@@ -27,6 +27,7 @@ from lab import seed
 from lab import services
 from lab import settings
 from lab.tests import base
+from lab import traces
 from lab import util
 from vifguard import errors
 
@@ -122,7 +123,7 @@ class NovaStillWorks:
                 port, = (
                     port for port in self.cloud.ports()
                     if port.device_id and port.id not in known)
-                tap = f'tap{port.id[:11]}'
+                tap = traces.tap(port)
                 util.run('ip', 'tuntap', 'add', tap, 'mode', 'tun')
             try:
                 yield started.result(), port
