@@ -170,33 +170,33 @@ class Teardown:
             self._drop_from_cache(context, instance, port_id)
             rows = objects.VirtualInterfaceList.get_by_instance_uuid(
                 context, instance_uuid)
-            dead_rows = [row for row in rows if row.uuid == port_id]
             other_rows = [row for row in rows if row.uuid != port_id]
-            for row in dead_rows:
-                _drop_device_metadata(instance, row.address, other_rows)
+            _prune_device_metadata(instance, other_rows)
             port_resources.release(
                 self._compute, self._nics, context, instance, port_id,
                 other_rows)
-            for row in dead_rows:
-                row.destroy()
+            for row in rows:
+                if row.uuid == port_id:
+                    row.destroy()
             self._nics.update_metadata(instance)
         return True
 
 
-def _drop_device_metadata(
-    instance: objects.Instance, mac: str,
-    other_rows: list[objects.VirtualInterface],
+def _prune_device_metadata(
+    instance: objects.Instance, rows: list[objects.VirtualInterface],
 ) -> None:
+    """Keep only the NICs' entries that were built from one of these rows.
+
+    An entry does not name its port, and an attach can save it back after a
+    detach has deleted the row that had its MAC.
+    """
     if not instance.device_metadata:
         return
-    # The entries do not name their port, and another may have the same MAC.
-    living = [[row.tag] if row.tag else []
-              for row in other_rows if row.address == mac]
+    living = [(row.address, [row.tag] if row.tag else []) for row in rows]
     devices = [
         device for device in instance.device_metadata.devices
         if not isinstance(device, objects.NetworkInterfaceMetadata) or
-        device.mac != mac or
-        (device.tags if 'tags' in device else []) in living]
+        (device.mac, device.tags if 'tags' in device else []) in living]
     if len(devices) != len(instance.device_metadata.devices):
         instance.device_metadata = objects.InstanceDeviceMetadata(
             devices=devices)

@@ -243,6 +243,16 @@ class NeighbourTest(TwoPortsBase):
         self.assertEqual(200, finish())
         self.assert_only_the_port_is_gone()
 
+    def test_metadata_saved_back_after_the_row_has_gone(self):
+        new = self.neutron.add_port()
+        finish = self.hold_attach(new, self.threads.gate(
+            self.manager.driver, '_build_device_metadata', after=True))
+        self.delete_port_silently(self.port)
+        self.detach(self.port)
+        self.assertEqual(200, finish())
+        self.assertIn(traces.DEVICE_METADATA, self.traces(new))
+        self.assert_only_the_port_is_gone()
+
     def test_slow_teardown_does_not_delay_an_attach(self):
         slow_guest = self.threads.gate(self.domain(), 'detachDeviceFlags')
         self.delete_port(self.port)
