@@ -69,7 +69,7 @@ def measure(cloud: ty.Any) -> dict[str, ty.Any]:
     server = cloud.load()
     with counted() as attach:
         cloud.attach_now(port, server)
-    server = cloud.load()
+    server = cloud.load('device_metadata')
     with counted() as detach:
         manager.detach_interface(
             cloud.user, instance=server, port_id=port['id'])

@@ -55,11 +55,11 @@ class Cloud(test_resources.ResourcesBase):
         self.flags(state_path=os.curdir)
         super().start_host(host)
 
-    def load(self):
+    def load(self, *more):
         return objects.Instance.get_by_uuid(
             self.user, self.server['id'], expected_attrs=[
                 'metadata', 'system_metadata', 'security_groups',
-                'info_cache'])
+                'info_cache', *more])
 
     def attach_now(self, port, instance=None):
         """Attach a port, or else by network."""

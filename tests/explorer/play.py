@@ -94,8 +94,8 @@ class Play:
     def run(self, choose):
         self.scheduler.run(choose, self._crash)
 
-    def _reach_host(self):
-        instance = self.cloud.load()
+    def _reach_host(self, *fields):
+        instance = self.cloud.load(*fields)
         self.scheduler.running.on_host = True
         return instance
 
@@ -104,7 +104,7 @@ class Play:
 
     def _detach(self):
         self.cloud.manager.detach_interface(
-            self.cloud.user, instance=self._reach_host(),
+            self.cloud.user, instance=self._reach_host('device_metadata'),
             port_id=self.ports['X']['id'])
 
     def _delete(self):
