@@ -72,8 +72,10 @@ class Worker(cloud.Cloud):
         try:
             play.run(choose)
             complaints = judge(play)
-        except AssertionError as error:
-            complaints = [str(error)]
+        except ChildProcessError:
+            raise
+        except Exception as error:
+            complaints = [repr(error)]
         result = {
             'schedule': '%s:%s' % (job.scenario, choose),
             'random': bool(job.seeds), 'preemptions': choose.preemptions,
