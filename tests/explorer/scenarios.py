@@ -69,8 +69,9 @@ def full(seed):
     with_a_fault = [*_every(by_port, ['lost'], [RESOURCES]), 'network+lost',
                     *_every(WORK, ['prompt'])]
     with_a_preemption = [
-        *_every(by_port, ['lost', 'prompt'], ['second', 'sweep', 'refresh']),
-        'network+prompt+second', *_every(WORK, EVENTS)]
+        *_every(WORK, ['lost', 'prompt'], OTHERS),
+        *_every(by_port, ['lost', 'prompt'], [RESOURCES]),
+        'attach+late+refresh', *_every(WORK, EVENTS)]
     return [
         *(Job(name, 0, (s.FAILS, s.TIMES_OUT, s.CRASH))
           for name in with_a_fault),
