@@ -105,6 +105,9 @@ class _Turn:
                 self._attach(port)
             with self._timed('detach'):
                 self._detach(port)
+            # The lock is released after a failure too.
+            if traces.has_tap(port):
+                raise errors.Error('a detach left its NIC in the guest')
         self._cloud.delete_port(port)
 
         for _ in range(deletes):
@@ -158,10 +161,12 @@ def run(rounds: int) -> bool:
             util.say(f'turn {number + 1} of {2 * rounds}')
             bringup.converge(patched=patched)
             turn = _Turn(server, samples[patched])
-            turn.start_up()
+            for _ in range(2):
+                turn.start_up()
             turn.one_port(pairs=5, deletes=3)
-            turn.parallel(times=1)
-            turn.boot()
+            turn.parallel(times=2)
+            for _ in range(2):
+                turn.boot()
 
     row = '{:30}{:>6}{:>9}{:>9}  {:18}{:7}{}'.format
     print(row('', 'tries', 'stock s', 'patched', 'patched / stock', 'limit',
