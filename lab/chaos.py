@@ -50,7 +50,7 @@ class _User:
         self.healthy: list[ty.Any] = []
         # Deleted by the end, as are those whose attach or detach is in doubt.
         self.doomed: list[ty.Any] = []
-        # Healthy ports that had no tap when their turn came to go.
+        # Healthy ports that had no tap or OVS port when their turn came to go.
         self.lost: list[str] = []
         self.done: collections.Counter[str] = collections.Counter()
         self._dice = random.Random(seed)
@@ -75,7 +75,7 @@ class _User:
 
     def _old_port(self) -> ty.Any:
         port = self.healthy.pop(self._dice.randrange(len(self.healthy)))
-        if not traces.has_tap(port):
+        if not (traces.has_tap(port) and traces.has_ovs_port(port)):
             self.lost.append(port.id)
         self.done['checked'] += 1
         self.doomed.append(port)

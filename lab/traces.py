@@ -89,6 +89,10 @@ def has_tap(port: ty.Any) -> bool:
     return os.path.exists(f'/sys/class/net/{tap(port)}')
 
 
+def has_ovs_port(port: ty.Any) -> bool:
+    return tap(port) in util.run('ovs-vsctl', 'list-ports', 'br-int')
+
+
 def read(server: str, port: ty.Any) -> dict[str, bool]:
     """Say, for each place that can know of a port, whether it does."""
     nic = f'devices/interface/target[@dev="{tap(port)}"]'
@@ -99,7 +103,7 @@ def read(server: str, port: ty.Any) -> dict[str, bool]:
         'guest':
             'id' in live.attrib and port.mac_address in guest_macs(server),
         'tap': has_tap(port),
-        'OVS port': tap(port) in util.run('ovs-vsctl', 'list-ports', 'br-int'),
+        'OVS port': has_ovs_port(port),
         'info cache': port.id in cached_ports(server),
         'virtual_interfaces row': bool(_select(
             'SELECT id FROM virtual_interfaces '
