@@ -90,7 +90,8 @@ class _Relay(http.server.BaseHTTPRequestHandler):
             self.send_error(503, 'Neutron is not answering')
             return
         _pass_gates(f'answer {self.command} {self.path}')
-        self.log_request(status)
+        self.log_message('%s %s %s %s', self.headers.get(
+            'X-OpenStack-Request-ID', '-'), self.command, self.path, status)
         self.send_response_only(status)
         for name, value in headers:
             if name.lower() not in _HOP_HEADERS:

@@ -59,6 +59,13 @@ def _logged(pattern: str, count: int = 1) -> abc.Iterator[None]:
         util.wait(repr(pattern), seen, pause=_POLL)
 
 
+def _count_requests(log: str) -> int:
+    """Leave out those of the events that came meanwhile, which only read."""
+    requests = re.findall(r'(\S+) (GET|PUT|POST|DELETE) /', log)
+    work = {origin for origin, method in requests if method != 'GET'}
+    return sum(origin in work or not work for origin, _ in requests)
+
+
 class _Turn:
     """One of each measurement, or several, on one nova-compute process."""
 
@@ -78,7 +85,7 @@ class _Turn:
             yield
             seconds = time.monotonic() - started
             self._samples.setdefault(name, []).append(
-                (seconds, requests.read().count(' HTTP/1.1"')))
+                (seconds, _count_requests(requests.read())))
 
     def _attach(self, port: ty.Any) -> None:
         if (status := self._cloud.attach(self._server, port)) != 200:
@@ -176,7 +183,7 @@ def run(rounds: int) -> bool:
         stock, after = (samples[patched][name] for patched in samples)
         times = [[seconds for seconds, _ in arm] for arm in (stock, after)]
         ratio, text = _ratio(*times)
-        # Events that come meanwhile add requests that are not this work's.
+        # Some tries also refill one of Nova's caches.
         fewest = [min(count for _, count in arm) for arm in (stock, after)]
         print(row(
             name, len(stock), *(f'{statistics.median(t):.2f}' for t in times),
