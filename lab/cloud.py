@@ -30,6 +30,9 @@ def address(port: ty.Any) -> str:
 
 
 def answers_ping(port: ty.Any, seconds: int = 60) -> bool:
+    # Rarely, a tap stays down that Open vSwitch opened while libvirt made it.
+    subprocess.run(
+        ['ip', 'link', 'set', traces.tap(port), 'up'], capture_output=True)
     return util.poll(lambda: subprocess.run(
         ['ping', '-c1', '-W1', address(port)], capture_output=True,
     ).returncode == 0, seconds)
