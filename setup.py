@@ -18,7 +18,7 @@ import shutil
 import setuptools
 from setuptools.command import build_py
 
-PAYLOAD = ('doc', 'nova', 'releasenotes', 'series')
+PAYLOAD = ('nova', 'releasenotes', 'series')
 
 
 class BuildWithPayload(build_py.build_py):

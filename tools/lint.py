@@ -19,7 +19,7 @@ import sys
 from tools import suites
 from tools import tree
 
-TYPED = ('benchmarks', 'demo', 'lab', 'tools', 'vifguard')
+TYPED = ('lab', 'tools', 'vifguard')
 
 
 def _passes(folder: pathlib.Path, tool: str, *arguments: str) -> bool:

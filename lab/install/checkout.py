@@ -23,7 +23,7 @@ from lab import util
 
 _SOURCES = (
     'LICENSE', 'README.md', 'MANIFEST.in', 'pyproject.toml', 'setup.cfg',
-    'setup.py', 'doc', 'nova', 'releasenotes', 'series', 'tempest-plugin',
+    'setup.py', 'nova', 'releasenotes', 'series', 'tempest-plugin',
     'vifguard',
 )
 

@@ -78,7 +78,7 @@ class InstallTest(base.TestCase):
                 archive.read(name).decode() for name in names
                 if name.endswith('/METADATA')]
         self.assertEqual(
-            {'doc', 'nova', 'releasenotes', 'series'},
+            {'nova', 'releasenotes', 'series'},
             {name.split('/')[2] for name in names if '/_payload/' in name})
         self.assertEqual(
             ['Requires-Dist: cliff'],

@@ -70,11 +70,12 @@ class TableTest(base.TestCase):
         top = payload.path('')
         present = {
             str(file.relative_to(top))
-            for folder in ('doc', 'nova', 'releasenotes', 'series')
+            for folder in ('nova', 'releasenotes', 'series')
             for file in (top / folder).rglob('*')
             if file.is_file() and file.suffix != '.pyc'}
         named = {
-            path for release in range(tree.OLDEST, tree.NEWEST + 1)
+            str(payload.path(path).relative_to(top))
+            for release in range(tree.OLDEST, tree.NEWEST + 1)
             for step in table.steps(release)
             for path in (*step.files, f'series/{step.name}.txt')}
         self.assertEqual(sorted(present), sorted(named))

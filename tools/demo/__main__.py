@@ -22,18 +22,20 @@ import sys
 import tempfile
 import typing as ty
 
-CHECKOUT = pathlib.Path(__file__).resolve().parent.parent
+from tools import suites
+from tools import tree
+
 Seen = ty.Dict[str, ty.Any]
 
 
-def play(title: str, tree: pathlib.Path) -> Seen:
+def play(title: str, root: pathlib.Path) -> Seen:
     print(f'{title}: starting the API, conductor, scheduler and compute '
           f'services', flush=True)
     with tempfile.NamedTemporaryFile() as result:
         process = subprocess.run(
-            [sys.executable, '-m', 'demo.play', result.name], cwd=tree,
+            [sys.executable, '-m', 'tools.demo.play', result.name], cwd=root,
             env=dict(os.environ, OS_STDOUT_CAPTURE='1',
-                     PYTHONPATH=os.pathsep.join(map(str, (tree, CHECKOUT)))),
+                     PYTHONPATH=f'{root}{os.pathsep}{suites.CHECKOUT}'),
             stderr=subprocess.PIPE, text=True)
         if process.returncode:
             sys.exit(f'{process.stderr[-4000:]}\n{title} did not get through '
@@ -54,12 +56,13 @@ def column(seen: Seen) -> ty.Dict[str, ty.List[str]]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog='demo', description=__doc__)
-    parser.add_argument('stock', type=pathlib.Path)
-    parser.add_argument('patched', type=pathlib.Path)
-    args = parser.parse_args()
-    stock = play('Stock Nova', args.stock.resolve())
-    patched = play('Patched Nova', args.patched.resolve())
+    argparse.ArgumentParser(
+        prog='./run demo', description=__doc__).parse_args()
+    print('Preparing a stock and a patched Nova...', flush=True)
+    stock_nova = tree.build(suites.TREES / 'demo-stock', patched=False)
+    patched_nova = tree.build(suites.TREES / 'demo-patched', patched=True)
+    stock = play('Stock Nova', stock_nova.root)
+    patched = play('Patched Nova', patched_nova.root)
 
     print(f'\n{"":25}{"STOCK":28}PATCHED')
     left, right = column(stock), column(patched)

@@ -32,7 +32,8 @@ def _measure(root: pathlib.Path, **orders: ty.Any) -> ty.Any:
         file = pathlib.Path(folder, 'figures')
         file.write_text(json.dumps(orders))
         if subprocess.call(
-            [sys.executable, '-Wignore', '-m', 'benchmarks.fix.worker', file],
+            [sys.executable, '-Wignore', '-m', 'tools.benchmarks.fix.worker',
+             file],
             cwd=folder, env=workers.environment(root),
         ):
             sys.exit('The benchmark itself failed.')

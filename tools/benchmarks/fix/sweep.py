@@ -19,8 +19,8 @@ from unittest import mock
 
 from neutronclient.v2_0 import client
 
-from benchmarks.fix import calls
 from nova.network import neutron
+from tools.benchmarks.fix import calls
 
 DOMAIN = """<domain type="kvm"><name>{0}</name><uuid>{0}</uuid>
 <memory>1</memory><vcpu>1</vcpu><os><type>hvm</type></os><devices/></domain>"""

@@ -12,7 +12,7 @@
 
 """Play the race in the Nova that is on the path, and write down what is left.
 
-    python -m demo.play RESULT_FILE
+    python -m tools.demo.play RESULT_FILE
 """
 
 # First, as it chooses between eventlet and threads.

@@ -10,7 +10,7 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
-"""Time vifguard audit on large hosts: python -m benchmarks.audit.
+"""Time vifguard audit on large hosts: python -m tools.benchmarks.audit.
 
 It runs the real command against libvirt's test driver, a real ovsdb-server
 and a stand-in for Neutron, and exits 1 if a target is missed.

@@ -32,7 +32,8 @@ class Worker(cloud.Cloud):
 
     def measure(self) -> None:
         orders = json.loads(self.file.read_text())
-        module = importlib.import_module(f'benchmarks.fix.{orders.pop("of")}')
+        module = importlib.import_module(
+            f'tools.benchmarks.fix.{orders.pop("of")}')
         # The test would keep every line in memory.
         logging.disable(logging.CRITICAL)
         self.file.write_text(json.dumps(module.measure(self, **orders)))
