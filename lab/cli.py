@@ -18,9 +18,9 @@ import os
 import re
 import sys
 
-from lab import host
-from lab import namespace
 from lab import paths
+from lab.runtime import lifecycle
+from lab.runtime import namespace
 from lab import settings
 from lab import util
 from vifguard import errors
@@ -120,14 +120,14 @@ def _dispatch(args: argparse.Namespace) -> int:
         raise errors.Error(
             'the lab needs root, for its namespaces and network devices')
     if args.command == 'down':
-        host.stop(args.wipe)
+        lifecycle.stop(args.wipe)
         print('The lab is down.')
         return 0
     if args.command == 'shell':
         argv = args.argv[1:] if args.argv[:1] == ['--'] else args.argv
         namespace.enter(argv or ['bash', '--norc'], PS1=r'lab:\w\$ ')
     if args.command in _STARTING:
-        host.start()
+        lifecycle.start()
     namespace.enter(
         ['python', '-Pu', '-m', 'lab.commands', *sys.argv[1:]],
         VIFGUARD_LAB_STARTED=str(util.STARTED))

@@ -16,16 +16,16 @@ import argparse
 import os
 import sys
 
-from lab import bringup
-from lab import chaos
 from lab import cli
-from lab import demo as demonstration
+from lab.experiments import chaos
+from lab.experiments import demo as demonstration
+from lab.experiments import races
+from lab.experiments import suites
+from lab.experiments import timing
 from lab import paths
-from lab import races
-from lab import services
+from lab.runtime import bringup
+from lab.runtime import services
 from lab import settings
-from lab import suites
-from lab import timing
 from lab import util
 
 # Two runs in one lab would switch nova-compute under each other.

@@ -25,7 +25,7 @@ def _folder(variable: str, default: pathlib.Path) -> pathlib.Path:
 
 SOURCE = pathlib.Path(__file__).resolve().parent
 CHECKOUT = SOURCE.parent
-TEMPLATES = SOURCE / 'templates'
+TEMPLATES = SOURCE / 'runtime/templates'
 
 # Downloads, named by their content and shared by every lab.
 CACHE = _folder(

@@ -22,7 +22,7 @@ from lab import paths
 from lab import util
 
 FOLDER = paths.DATA / 'guest'
-SCRIPTS = paths.SOURCE / 'guest'
+SCRIPTS = paths.SOURCE / 'install/guest_scripts'
 _PROGRAMS = ('/bin/busybox', '/usr/sbin/dropbear')
 _MODULES = ('virtio_pci', 'virtio_net', 'ata_piix', 'sr_mod', 'isofs')
 

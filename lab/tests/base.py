@@ -14,9 +14,9 @@ from concurrent import futures
 
 import testtools
 
-from lab import cloud
-from lab import gates
-from lab import traces
+from lab.harness import cloud
+from lab.harness import gates
+from lab.harness import traces
 from lab import util
 
 TEARDOWN_SECONDS = 30

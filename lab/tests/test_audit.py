@@ -16,13 +16,13 @@ import os
 import subprocess
 import uuid
 
-from lab import bringup
-from lab import gates
+from lab.harness import gates
+from lab.harness import traces
 from lab import paths
-from lab import services
+from lab.runtime import bringup
+from lab.runtime import services
 from lab import settings
 from lab.tests import base
-from lab import traces
 from lab import util
 
 CLEAN, FOUND, DELETED = 0, 3, 4

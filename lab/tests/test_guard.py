@@ -19,15 +19,15 @@ import uuid
 
 from keystoneauth1 import exceptions as ks_exceptions
 
-from lab import bringup
-from lab import config
-from lab import gates
+from lab.harness import gates
+from lab.harness import traces
 from lab import paths
-from lab import seed
-from lab import services
+from lab.runtime import bringup
+from lab.runtime import config
+from lab.runtime import seed
+from lab.runtime import services
 from lab import settings
 from lab.tests import base
-from lab import traces
 from lab import util
 from vifguard import errors
 

@@ -15,10 +15,10 @@ import re
 import subprocess
 import tempfile
 
-from lab import cloud
-from lab import gates
+from lab.harness import cloud
+from lab.harness import gates
+from lab.harness import traces
 from lab.tests import base
-from lab import traces
 from lab import util
 
 

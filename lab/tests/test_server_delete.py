@@ -10,8 +10,8 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
+from lab.harness import traces
 from lab.tests import base
-from lab import traces
 from lab import util
 
 

@@ -10,8 +10,8 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
-from lab import cloud
-from lab import gates
+from lab.harness import cloud
+from lab.harness import gates
 from lab.tests import base
 
 # Nova puts off a teardown that the server's state forbids, and tries again

@@ -10,11 +10,11 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
-from lab import bringup
-from lab import gates
+from lab.harness import gates
+from lab.harness import traces
+from lab.runtime import bringup
 from lab import settings
 from lab.tests import base
-from lab import traces
 
 INTERVAL = 10
 HEALING_SECONDS = 2 * INTERVAL + 15  # two sightings, then the teardown

@@ -18,9 +18,9 @@ import subprocess
 import typing as ty
 import uuid
 
-from lab import seed
-from lab import services
-from lab import traces
+from lab.harness import traces
+from lab.runtime import seed
+from lab.runtime import services
 from lab import util
 from vifguard import errors
 

@@ -15,10 +15,10 @@
 from concurrent import futures
 import os
 
-from lab import bringup
-from lab import cloud
-from lab import gates
-from lab import traces
+from lab.harness import cloud
+from lab.harness import gates
+from lab.harness import traces
+from lab.runtime import bringup
 from lab import util
 from vifguard import errors
 

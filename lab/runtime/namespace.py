@@ -85,7 +85,7 @@ def start() -> None:
         fcntl.flock(alive, fcntl.LOCK_EX)
         subprocess.Popen(
             ['unshare', *_KINDS, '--fork', '--kill-child',
-             sys.executable, '-m', 'lab.init'],
+             sys.executable, '-m', 'lab.runtime.init'],
             env=dict(environment(), PATH=_SYSTEM_PATH,
                      PYTHONPATH=str(paths.CHECKOUT)),
             cwd='/', stdin=subprocess.DEVNULL, stdout=output, stderr=output,

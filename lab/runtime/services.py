@@ -21,8 +21,8 @@ from keystoneauth1 import exceptions as ks_exceptions
 
 from lab.install import checkout
 from lab import paths
-from lab import seed
-from lab import service
+from lab.runtime import seed
+from lab.runtime import service
 from lab import settings
 from lab import util
 from vifguard import errors
@@ -84,7 +84,8 @@ def _api(
     if name == 'nova-api':
         listed.insert(0, f'{paths.VENV}/etc/nova/api-paste.ini')
     return service.Service(
-        name, ['python', '-m', 'lab.wsgi', module, port], _listens(port),
+        name, ['python', '-m', 'lab.runtime.wsgi', module, port],
+        _listens(port),
         {f'{prefix}_DIR': str(paths.ETC), f'{prefix}_FILES': ';'.join(listed),
          'ASGI_WORKERS': '1'},
         [*_files(files), *code])
@@ -168,8 +169,8 @@ def table(chosen: settings.Settings) -> dict[str, service.Service]:
             'neutron-l3', 'neutron-l3-agent',
             ['neutron.conf', 'neutron-l3.conf'], _logs('L3 agent started')),
         service.Service(
-            'proxy', ['python', '-m', 'lab.proxy'], _listens(9697),
-            inputs=[paths.SOURCE / 'proxy.py']),
+            'proxy', ['python', '-m', 'lab.runtime.proxy'], _listens(9697),
+            inputs=[paths.SOURCE / 'runtime/proxy.py']),
         _api('nova-api', 'nova.wsgi.osapi_compute', 8774, NOVA),
         _daemon(
             'nova-conductor', 'nova-conductor', NOVA,

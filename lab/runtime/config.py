@@ -15,8 +15,8 @@
 import pathlib
 import string
 
-from lab import namespace
 from lab import paths
+from lab.runtime import namespace
 from lab import settings
 from lab import util
 

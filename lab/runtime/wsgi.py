@@ -10,7 +10,7 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
-"""Serve an OpenStack API on loopback: python -m lab.wsgi MODULE PORT."""
+"""Serve an OpenStack API: python -m lab.runtime.wsgi MODULE PORT."""
 
 import gc
 import importlib

@@ -20,8 +20,8 @@ import pathlib
 import signal
 import socket
 
-from lab import namespace
 from lab import paths
+from lab.runtime import namespace
 from lab import util
 
 _SYSCTLS = {

@@ -22,11 +22,11 @@ import statistics
 import time
 import typing as ty
 
-from lab import bringup
-from lab import cloud as lab_cloud
-from lab import services
-from lab import suites
-from lab import traces
+from lab.experiments import suites
+from lab.harness import cloud as lab_cloud
+from lab.harness import traces
+from lab.runtime import bringup
+from lab.runtime import services
 from lab import util
 from vifguard import errors
 

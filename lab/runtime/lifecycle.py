@@ -20,8 +20,8 @@ import shutil
 from lab.install import debian
 from lab.install import guest
 from lab.install import pypi
-from lab import namespace
 from lab import paths
+from lab.runtime import namespace
 from lab import settings
 from lab import util
 from vifguard import errors

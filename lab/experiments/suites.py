@@ -19,10 +19,10 @@ import typing as ty
 from stestr.repository import file as repository
 import testtools
 
-from lab import bringup
-from lab import config
 from lab import paths
-from lab import seed
+from lab.runtime import bringup
+from lab.runtime import config
+from lab.runtime import seed
 from lab import util
 from vifguard import errors
 

@@ -18,8 +18,8 @@ import json
 import signal
 import socket
 
-from lab import proxy
-from lab import services
+from lab.runtime import proxy
+from lab.runtime import services
 from vifguard import errors
 
 # The stages of an attach, as the messages between nova-compute and Neutron

@@ -14,9 +14,9 @@
 
 import shutil
 
-from lab import namespace
 from lab import paths
-from lab import services
+from lab.runtime import namespace
+from lab.runtime import services
 from lab import util
 
 

@@ -15,13 +15,13 @@
 from collections import abc
 from concurrent import futures
 
-from lab import config
 from lab.install import checkout
 from lab import paths
-from lab import schemas
-from lab import seed
-from lab import service
-from lab import services
+from lab.runtime import config
+from lab.runtime import schemas
+from lab.runtime import seed
+from lab.runtime import service
+from lab.runtime import services
 from lab import settings
 from lab import util
 
@@ -32,7 +32,7 @@ _LOCK = paths.STATE / 'bringup.lock'
 
 def _once(step: abc.Callable[[], None]) -> None:
     """Run a step unless it has been finished on this lab's data before."""
-    name = f'{step.__module__.removeprefix("lab.")}.{step.__name__}'
+    name = f'{step.__module__.rpartition(".")[2]}.{step.__name__}'
     done = paths.DATA / 'done' / name
     if not done.exists():
         util.say(f'first start: {name.replace(".", ", ")}')

@@ -23,10 +23,10 @@ import typing as ty
 from keystoneauth1 import exceptions as ks_exceptions
 from openstack import exceptions as sdk_exceptions
 
-from lab import bringup
-from lab import cloud as lab_cloud
-from lab import services
-from lab import traces
+from lab.harness import cloud as lab_cloud
+from lab.harness import traces
+from lab.runtime import bringup
+from lab.runtime import services
 from lab import util
 
 _VICTIMS = ('nova-compute', 'neutron-api', 'rabbitmq', 'libvirtd')

@@ -20,11 +20,11 @@ import statistics
 import time
 import typing as ty
 
-from lab import bringup
-from lab import cloud as lab_cloud
+from lab.experiments import suites
+from lab.harness import cloud as lab_cloud
+from lab.harness import traces
 from lab import paths
-from lab import suites
-from lab import traces
+from lab.runtime import bringup
 from lab import util
 
 RESULTS = paths.STATE / 'races.csv'

@@ -22,8 +22,8 @@ import signal
 import subprocess
 import typing as ty
 
-from lab import namespace
 from lab import paths
+from lab.runtime import namespace
 from lab import util
 from vifguard import errors
 
