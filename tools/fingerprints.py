@@ -27,7 +27,6 @@ from vifguard import errors
 from vifguard.patching import fingerprints
 from vifguard.patching import installer
 from vifguard.patching import source
-from vifguard.patching import table
 from vifguard.patching import tree
 
 
@@ -45,8 +44,8 @@ def main() -> None:
         stock = installer.Installation(nova).stock
         files = {
             path: source.Source(path, stock(path) or b'')
-            for path in dict(table.FINGERPRINTED)}
-        for path, where in table.FINGERPRINTED:
+            for path in dict(fingerprints.FULL)}
+        for path, where in fingerprints.FULL:
             forms = methods.setdefault(f'{path}:{where}', {})
             form = fingerprints.of(files[path], where)
             releases = {*forms.get(form, '').split(), str(nova.release)}

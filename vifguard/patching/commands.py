@@ -32,7 +32,7 @@ _RESTART = 'Restart nova-compute for this to take effect.'
 def plan_for(nova: tree.Tree) -> plan.Plan:
     return plan.Plan(
         nova, table.steps(nova.supported_release()),
-        fingerprints.load(table.FINGERPRINTED))
+        fingerprints.load(fingerprints.FULL))
 
 
 class _NovaCommand(command.Command):

@@ -10,7 +10,7 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
-"""Recognize the methods that the fix wraps or replaces.
+"""Recognize the methods that the fix wraps, replaces or relies on.
 
 Replacing a method would silently drop a vendor's change to it, and wrapping
 one relies on what it does. So each must have a form that upstream released.
@@ -26,6 +26,25 @@ from vifguard.patching import source
 
 DATA = pathlib.Path(__file__).with_name('fingerprints.json')
 FORMAT = 1
+
+_MANAGER = 'nova/compute/manager.py'
+_VIF_DRIVER = 'nova/virt/libvirt/vif.py'
+
+#: The methods that the stable part depends on, by file and dotted name.
+STABLE = (
+    (_MANAGER, 'ComputeManager.attach_interface'),
+    (_MANAGER, 'ComputeManager._attach_interface'),
+    (_MANAGER, 'ComputeManager.detach_interface'),
+    (_MANAGER, 'ComputeManager._detach_interface'),
+    (_MANAGER, 'ComputeManager._process_instance_vif_deleted_event'),
+    ('nova/network/neutron.py', 'get_client'),
+)
+#: The methods that the whole fix depends on.
+FULL = (
+    *STABLE,
+    (_VIF_DRIVER, 'LibvirtGenericVIFDriver.plug'),
+    (_VIF_DRIVER, 'LibvirtGenericVIFDriver.unplug'),
+)
 
 #: The accepted fingerprints of each method, by its file and dotted name.
 Accepted = ty.Mapping[ty.Tuple[str, str], ty.Collection[str]]

@@ -37,14 +37,6 @@ FUNCTIONAL = 'nova/tests/functional/interfaces/'
 ATTACH = 'ComputeManager._attach_interface'
 EVENT_HANDLER = 'ComputeManager._process_instance_vif_deleted_event'
 
-FINGERPRINTED = (
-    (MANAGER, 'ComputeManager.attach_interface'),
-    (MANAGER, 'ComputeManager.detach_interface'),
-    (MANAGER, EVENT_HANDLER),
-    (VIF_DRIVER, 'LibvirtGenericVIFDriver.plug'),
-    (VIF_DRIVER, 'LibvirtGenericVIFDriver.unplug'),
-)
-
 
 def steps(release: int) -> tuple[e.Step, ...]:
     """Return the commits of the series for this major version of Nova."""
