@@ -12,15 +12,19 @@
 
 """Check that our functional tests catch the bug in stock Nova.
 
-Each must fail there, except the healthy paths, marked passes_on_stock.
+Each must fail there, except the healthy paths, which are listed in
+tools/passes_on_stock.txt.
 """
 
 import argparse
 import re
 import sys
+import typing as ty
 
 from tools import suites
 from tools import tree
+
+HEALTHY = suites.CHECKOUT / 'tools/passes_on_stock.txt'
 
 
 def _cause(traceback: str) -> str:
@@ -29,34 +33,46 @@ def _cause(traceback: str) -> str:
     return (lines or traceback.strip().split('\n'))[-1][:160]
 
 
+def surprises(results: suites.Results, listed: str) -> ty.List[str]:
+    """Name the tests whose result contradicts the list of healthy paths."""
+    patterns = [
+        line for line in map(str.strip, listed.splitlines())
+        if line and not line.startswith('#')]
+
+    def is_healthy(test: str) -> bool:
+        return any(re.search(pattern, test) for pattern in patterns)
+
+    return [
+        *(f'DOES NOT CATCH THE BUG: {test}'
+          for test in results.passed if not is_healthy(test)),
+        *(f'MUST PASS, BUT FAILS: {test}'
+          for test in results.failed if is_healthy(test))]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog='./run stock', description=__doc__)
     parser.add_argument(
         'regex', nargs='?', default='', help='run only the matching tests')
     regex = parser.parse_args().regex
 
+    listed = HEALTHY.read_text('utf-8-sig')
     nova = tree.build(suites.TREES / 'stock', patched=False)
-    modules = suites.ours(suites.FUNCTIONAL)
+    modules = suites.ours('nova/tests/functional')
     ok = True
     summary = []
     for mode in suites.concurrency_modes(nova.release):
         print(f'\n== Stock Nova {nova.version}, {mode}', flush=True)
-        healthy = suites.run(
-            nova.root, modules, regex, mode, passes_on_stock=True)
-        print('Running the tests that must fail...', flush=True)
-        races = suites.run(
-            nova.root, modules, regex, mode, passes_on_stock=False, quiet=True)
-        for test, traceback in sorted(races.failed.items()):
-            print(f'fails, as it must: {test}\n    {_cause(traceback)}')
-        summary += [
-            f'{mode}, must pass: {healthy}', f'{mode}, must fail: {races}',
-            *(f'    DOES NOT CATCH THE BUG: {test}' for test in races.passed)]
-        if not healthy and not races:
-            summary.append('    No test ran.')
-            ok = False
-        if not healthy.ok or races.passed or races.broken:
-            ok = False
+        results = suites.run(
+            nova.root, modules, regex, mode, quiet=True,
+            fork=mode == 'eventlet')
+        for test, traceback in sorted(results.failed.items()):
+            print(f'fails: {test}\n    {_cause(traceback)}')
+        wrong = surprises(results, listed) if results else ['No test ran.']
+        summary += [f'{mode}: {results}', *(f'    {line}' for line in wrong)]
+        ok = ok and not wrong and not results.broken
     print(f'\n== Stock Nova {nova.version}', *summary, sep='\n')
+    if ok:
+        print('Each test passes or fails as it must.')
     return 0 if ok else 1
 
 

@@ -70,7 +70,7 @@ class Results:
 
 
 def module_name(path: str) -> str:
-    return path.removesuffix('.py').replace('/', '.')
+    return os.path.splitext(path)[0].replace('/', '.')
 
 
 def ours(folder: str) -> Modules:
@@ -87,8 +87,7 @@ def concurrency_modes(release: int) -> ty.List[str]:
 
 def run(
     folder: pathlib.Path, modules: Modules, regex: str = '',
-    mode: str = 'eventlet', passes_on_stock: ty.Optional[bool] = None,
-    quiet: bool = False, fork: bool = False,
+    mode: str = 'eventlet', quiet: bool = False, fork: bool = False,
 ) -> Results:
     """Run tests with this folder first on the path."""
     environment = dict(
@@ -96,9 +95,8 @@ def run(
         OS_NOVA_DISABLE_EVENTLET_PATCHING=str(mode == 'threading'),
         OS_STDERR_CAPTURE='1', OS_STDOUT_CAPTURE='1', OS_TEST_TIMEOUT='300',
         PYTHONPATH=str(folder),
-        TEST_SELECTION=json.dumps({
-            'modules': modules, 'regex': regex, 'fork': fork,
-            'passes_on_stock': passes_on_stock}))
+        TEST_SELECTION=json.dumps(
+            {'modules': modules, 'regex': regex, 'fork': fork}))
     results = Results()
     with tempfile.TemporaryDirectory() as repository:
         stestr = [

@@ -12,9 +12,11 @@
 
 """Build a Nova to test, out of hard links to the installed one.
 
-    python -m tools.tree DIR patched|stock
+    python -m tools.tree DIR patched|stable|stock
 
-"stock" is Nova's own source with only our files and edits under nova/tests/.
+"stable" has only the stable part of the fix, and "stock" none of it. Both get
+our test files, so that the same tests can be played on all three.
+
 Run Python in DIR, or with DIR on PYTHONPATH, to use the result. Never edit
 a file there in place: it is also the installed Nova's.
 """
@@ -64,19 +66,30 @@ def copy(folder: pathlib.Path) -> tree.Tree:
     return nova
 
 
-def build(folder: pathlib.Path, patched: bool) -> tree.Tree:
+def build(
+    folder: pathlib.Path, patched: bool, stable: bool = False,
+) -> tree.Tree:
     nova = copy(folder)
     fix = commands.plan_for(nova)
     # apply passes over a test file that does not fit. Here that is a fault.
-    files = {
+    tests = {
         path: render.render_file(path, fix.steps, nova.read)
         for path in render.paths(fix.steps) if path.startswith('nova/tests/')}
-    if patched:
+    if stable:
+        steps = [step for step in fix.steps if step.stable]
+        installer.apply(dataclasses.replace(fix, steps=steps))
+        # The stable part's tests, and Nova's own, stay as that part has them.
+        fixtures = render.paths(
+            [step for step in fix.steps if step.name == 'fixtures'])
+        tests = {
+            path: content for path, content in tests.items()
+            if path in fixtures or not nova.read(path)}
+    elif patched:
         installer.apply(fix)
-    else:
-        transaction.commit(nova.root, [
-            transaction.Change(path, content)
-            for path, content in files.items() if content is not None])
+        return nova
+    transaction.commit(nova.root, [
+        transaction.Change(path, content)
+        for path, content in tests.items() if content is not None])
     return nova
 
 
@@ -98,10 +111,11 @@ def unpack(work: pathlib.Path) -> tree.Tree:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('folder', metavar='DIR', type=pathlib.Path)
-    parser.add_argument('kind', choices=('patched', 'stock'))
+    parser.add_argument('kind', choices=('patched', 'stable', 'stock'))
     args = parser.parse_args()
     try:
-        print(f'{args.kind}: {build(args.folder, args.kind == "patched")}')
+        nova = build(args.folder, args.kind != 'stock', args.kind == 'stable')
+        print(f'{args.kind}: {nova}')
     except errors.Error as error:
         sys.exit(str(error))
 

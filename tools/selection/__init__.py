@@ -34,13 +34,6 @@ def _flatten(suite: unittest.TestSuite) -> ty.Iterator[unittest.TestCase]:
             yield test
 
 
-def _passes_on_stock(test: unittest.TestCase) -> bool:
-    method = getattr(test, test._testMethodName)
-    return bool(
-        getattr(method, 'passes_on_stock', False) or
-        re.search(r'\[.*\bpasses_on_stock\b.*\]', test.id()))
-
-
 def load_tests(
     loader: unittest.TestLoader, tests: unittest.TestSuite, pattern: object,
 ) -> unittest.TestSuite:
@@ -49,9 +42,8 @@ def load_tests(
         module = importlib.import_module(name)
         tests.addTests(
             test for test in _flatten(loader.loadTestsFromModule(module))
-            if re.search(regex, test.id().removeprefix(name)) and
-            re.search(wanted['regex'], test.id()) and
-            wanted['passes_on_stock'] in (None, _passes_on_stock(test)))
+            if re.search(regex, test.id()[len(name):]) and
+            re.search(wanted['regex'], test.id()))
     # It logs after each test has stopped capturing.
     logging.getLogger('nova.thread_pool_factory').setLevel(logging.WARNING)
     importlib.import_module('tools.selection.speed').tune()

@@ -31,6 +31,7 @@ from oslo_config import cfg
 import testtools
 from testtools import content
 
+FORKABLE = 'nova.tests.functional.interfaces.'
 _TIMEOUT = 300
 
 
@@ -71,7 +72,7 @@ def _run_forked(host: ty.Any, test: ty.Any, result: ty.Any) -> None:
     result.stopTest(test)
 
 
-def _run_class(tests: list[ty.Any], result: ty.Any) -> None:
+def _run_class(tests: ty.List[ty.Any], result: ty.Any) -> None:
     host, left = type(tests[0])(tests[0]._testMethodName), list(tests)
 
     def run_all() -> None:
@@ -94,6 +95,11 @@ class Suite(unittest.TestSuite):
 
     def run(self, result: ty.Any, debug: bool = False) -> ty.Any:
         result = testtools.ExtendedToOriginalDecorator(result)
-        for _, tests in itertools.groupby(testtools.iterate_tests(self), type):
-            _run_class(list(tests), result)
+        for _, group in itertools.groupby(testtools.iterate_tests(self), type):
+            tests = list(group)
+            # Only the tests built on our gates say when their threads rest.
+            if tests[0].id().startswith(FORKABLE):
+                _run_class(tests, result)
+            else:
+                unittest.TestSuite(tests).run(result)
         return result
