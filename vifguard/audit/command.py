@@ -35,7 +35,7 @@ _MAX_SECONDS = 3600
 # They log the failures that we report, at length and unmasked.
 _LIBRARY_LOGGERS = (
     'keystoneauth', 'keystoneauth1', 'neutronclient', 'openstack',
-    'oslo_config', 'urllib3', 'vifguard.audit.port_presence')
+    'oslo_config', 'urllib3')
 
 
 def _seconds(value: str) -> float:

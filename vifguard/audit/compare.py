@@ -101,13 +101,12 @@ class Look:
         """
         if not (self._attachments or self._plugs or self.ports):
             return True  # There is nothing to be wrong about.
-        if self._api.is_witness([*self.ports, *self._others.values()]):
+        if _shows_binding([*self.ports, *self._others.values()]):
             return True
         rest = set(self._host.guests) - {guest.uuid for guest in self.guests}
-        if rest and self._api.is_witness(self._api.ports_of(rest)):
+        if rest and _shows_binding(self._api.ports_of(rest)):
             return True
-        return any(
-            self._api.is_witness(network_id=each) for each in network_ids())
+        return any(map(self._api.shows_provider, network_ids()))
 
     def duplicate_macs(self) -> Iterator[model.Finding]:
         # Within one guest only: a MAC is unique per network, not per host.
@@ -129,7 +128,7 @@ class Look:
                 yield each.finding(
                     model.Problem.PORT_UNKNOWN, f'{nic} that matches no port.')
                 continue
-            port = self._api.confirm(each.port_id, each.guest.uuid)
+            port = self._api.confirm(each.port_id)
             if port is None:
                 yield each.finding(
                     model.Problem.PORT_GONE, f'{nic} of a deleted port.')
@@ -146,7 +145,7 @@ class Look:
     def leftover_plugs(self) -> Iterator[model.Finding]:
         for plug in self._plugs:
             if (plug.port_id not in self._others and
-                    self._api.confirm(plug.port_id, plug.server) is None):
+                    self._api.confirm(plug.port_id) is None):
                 guest = self._host.guests.get(plug.server)
                 yield model.Finding(
                     model.Problem.OVS_LEFTOVER, plug.server, plug.port_id,
@@ -179,6 +178,10 @@ class Look:
         running = {each.port_id for each in self._attachments if each.nic.live}
         return {port.get('binding:host_id', '')
                 for port in self.ports if port['id'] in running}
+
+
+def _shows_binding(ports: Iterable[neutron.Port]) -> bool:
+    return any(port.get('binding:host_id') for port in ports)
 
 
 def _needs_nic(port: neutron.Port, guest: model.Guest, here: set[str]) -> bool:

@@ -10,7 +10,7 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
-"""Ask Neutron about ports, by the same rules as the fix."""
+"""Ask Neutron about ports."""
 
 from __future__ import annotations
 
@@ -18,7 +18,6 @@ from collections.abc import Callable
 from collections.abc import Iterable
 from collections.abc import Iterator
 import contextlib
-import types
 import typing as ty
 
 from keystoneauth1 import exceptions as ks_exc
@@ -26,26 +25,15 @@ from neutronclient.common import exceptions as neutron_exc
 
 from vifguard.audit import text
 from vifguard import errors
-from vifguard import payload
 
-Port = dict[str, ty.Any]
+Port = ty.Dict[str, ty.Any]
 
 _FIELDS = [
     'id', 'device_id', 'device_owner', 'mac_address', 'binding:host_id',
     'binding:vif_type', 'binding:vnic_type', 'binding:profile']
 _NO_SERVER = '00000000-0000-0000-0000-000000000000'
-
-
-def _load_rules() -> ty.Any:
-    """Load our own copy of the fix's module: this host's Nova may be stock."""
-    path = payload.path('nova/network/port_presence.py')
-    module = types.ModuleType('vifguard.audit.port_presence')
-    # Not importlib, which would leave bytecode among the files we ship.
-    exec(compile(path.read_bytes(), path, 'exec'), module.__dict__)
-    return module
-
-
-port_presence = _load_rules()
+# Values in one listing. An id takes 47 of the 8192 characters of a URL.
+_BATCH_SIZE = 100
 
 
 @contextlib.contextmanager
@@ -66,21 +54,6 @@ def _explained() -> Iterator[None]:
         raise errors.Error(f'Cannot ask Neutron: {text.cause(exc)}') from None
 
 
-class _Recorder:
-    """A client that keeps the error which port_presence.check() only logs."""
-
-    def __init__(self, client: ty.Any) -> None:
-        self._client = client
-        self.error: object = "the reply is not Neutron's"
-
-    def show_port(self, port_id: str) -> ty.Any:
-        try:
-            return self._client.show_port(port_id)
-        except Exception as exc:
-            self.error = exc
-            raise
-
-
 class Neutron:
     def __init__(self, client: ty.Any, progress: Callable[[str], None]):
         self._client = client
@@ -94,32 +67,41 @@ class Neutron:
         return self._list('mac_address', sorted(macs))
 
     def ports_by_id(self, port_ids: Iterable[str]) -> dict[str, Port]:
-        with _explained():
-            return dict(port_presence.list_ports(self._client, port_ids))
+        """A listing leaves ports out silently: confirm() each that it does."""
+        return {
+            port['id']: port for port in self._list('id', sorted(port_ids))}
 
-    def confirm(self, port_id: str, server: str) -> Port | None:
+    def confirm(self, port_id: str) -> Port | None:
         """Return the port, or None if it is gone. In doubt, raise."""
         self._progress(f'Confirming port {port_id}')
-        recorder = _Recorder(self._client)
-        presence, port = port_presence.check(recorder, port_id, server)
-        if presence is port_presence.Presence.UNKNOWN:
+        try:
+            return dict(self._client.show_port(port_id)['port'])
+        except neutron_exc.PortNotFoundClient:
+            # Not its parent, NotFound: a proxy or a wrong URL gives that too.
+            return None
+        except Exception as exc:
             raise errors.Error(
                 f'Cannot tell whether port {text.cause(port_id)} exists: '
-                f'{text.cause(recorder.error)}')
-        return None if presence is port_presence.Presence.GONE else port
+                f'{text.cause(exc)}') from None
 
-    def is_witness(
-        self, ports: Iterable[Port] = (), network_id: str | None = None,
-    ) -> bool:
-        return bool(port_presence.has_witness(self._client, ports, network_id))
+    def shows_provider(self, network_id: str) -> bool:
+        """Tell whether Neutron shows the network's admin-only fields."""
+        with _explained():
+            try:
+                network = self._client.show_network(network_id)['network']
+            except (neutron_exc.NotFound, neutron_exc.Forbidden):
+                return False
+        # A network with several segments has these in place of the type.
+        return bool(
+            network.get('provider:network_type') or network.get('segments'))
 
     def _list(self, field: str, values: list[str]) -> list[Port]:
         ports: list[Port] = []
-        size = port_presence.BATCH_SIZE
-        for start in range(0, len(values), size):
+        # No values must mean no request: an empty filter lists every port.
+        for start in range(0, len(values), _BATCH_SIZE):
             self._progress(f'Asking Neutron: {start} of {len(values)}')
             with _explained():
                 ports += self._client.list_ports(
-                    fields=_FIELDS, **{field: values[start:start + size]},
-                )['ports']
+                    fields=_FIELDS,
+                    **{field: values[start:start + _BATCH_SIZE]})['ports']
         return ports
