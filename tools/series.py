@@ -134,7 +134,7 @@ def main() -> int:
     print(f'mypy finds {len(stock_errors)} errors in stock Nova.')
 
     failures = []
-    for patch in sorted((work / 'patches').iterdir()):
+    for patch in sorted((work / 'patches').glob('*.patch')):
         print(f'\n== {patch.name}', flush=True)
         _git(root, 'am', '--whitespace=error', patch)
         checks = _check_commit(root, stock_errors, tests)

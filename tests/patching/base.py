@@ -12,7 +12,10 @@
 
 """A small made-up Nova, and a fix for it."""
 
+import contextlib
 import dataclasses
+import io
+import logging
 import os
 import pathlib
 import stat
@@ -21,6 +24,7 @@ import subprocess
 import fixtures
 import testtools
 
+from vifguard import cli
 from vifguard import errors
 from vifguard.patching import edits as e
 from vifguard.patching import fingerprints
@@ -31,6 +35,7 @@ from vifguard.patching import tree
 MANAGER = 'nova/compute/manager.py'
 TEST = 'nova/tests/test_manager.py'
 HELPER = 'nova/compute/helper.py'
+SWEEPER = 'nova/compute/sweeping/sweeper.py'
 NOTE = 'releasenotes/notes/helper.yaml'
 
 STOCK = {
@@ -50,11 +55,13 @@ class Manager:
     TEST: 'def test_old():\n    pass\n\n\ndef test_kept():\n    pass',
 }
 PAYLOAD = {
-    HELPER: 'def lock():\n    pass\n\n\ndef sweep():\n    pass\n',
+    HELPER: 'def lock():\n    pass\n',
+    SWEEPER: 'def sweep():\n    pass\n',
     'nova/tests/new/__init__.py': '',
     NOTE: 'fixes: [It works.]\n',
     'series/lock.txt': 'Take a lock\n\nFor a reason.\n\nTopic: locks\n',
     'series/sweep.txt': 'Sweep: now and then\n\nFor another.\n',
+    'series/spec.rst': 'Why\n===\n',
 }
 STEPS = (
     e.Step(
@@ -64,9 +71,10 @@ STEPS = (
             e.Import(MANAGER, 'from nova.compute import helper'),
             e.Wrap(MANAGER, 'Manager.work', e.Return(), 'with helper.lock():'),
             e.Remove(TEST, 'test_kept'))),
-    e.Step('sweep', edits=(
-        e.Withhold(HELPER, 'sweep'),
-        e.Insert(MANAGER, 'Manager.rest', 'helper.sweep()', after=e.END))),
+    e.Step('sweep', files=(SWEEPER,), edits=(
+        e.AddMember(HELPER, 'lock', 'def unlock():\n    pass'),
+        e.Import(MANAGER, 'from nova.compute.sweeping import sweeper'),
+        e.Insert(MANAGER, 'Manager.rest', 'sweeper.sweep()', after=e.END))),
 )
 
 
@@ -122,6 +130,19 @@ class TestCase(testtools.TestCase):
     def folder(self):
         return pathlib.Path(self.useFixture(fixtures.TempDir()).path).resolve()
 
+    def vifguard(self, *arguments, status=0):
+        """Run the command in this process. Return its stdout and stderr."""
+        out, err = io.StringIO(), io.StringIO()
+        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+            with fixtures.MockPatchObject(logging.root, 'handlers', []):
+                try:
+                    result = cli.main(list(map(str, arguments)))
+                except SystemExit as usage:
+                    result = usage.code
+        self.assertEqual(status, result or 0, out.getvalue() + err.getvalue())
+        self.assertNotIn('unexpected', err.getvalue())
+        return out.getvalue(), err.getvalue()
+
     def assertRefuses(self, words, function, *args, **kwargs):
         error = self.assertRaises(errors.Error, function, *args, **kwargs)
         self.assertIn(words, str(error))
@@ -136,6 +157,10 @@ class MadeUpNovaTestCase(TestCase):
         write(self.payload, PAYLOAD)
         self.useFixture(fixtures.MockPatch(
             'vifguard.payload.path', self.payload.joinpath))
+        self.useFixture(fixtures.MockPatch(
+            'vifguard.patching.carried.MODULES',
+            {'nova.compute.sweeping.sweeper': 'full',
+             'nova.compute.helper': 'stable'}))
         self.fresh()
 
     def fresh(self):
@@ -146,6 +171,8 @@ class MadeUpNovaTestCase(TestCase):
             source.Source(MANAGER, STOCK[MANAGER].encode()), 'Manager.work')
         self.fix = plan.Plan(
             self.nova, STEPS, {(MANAGER, 'Manager.work'): [known]})
+        self.stable_fix = dataclasses.replace(
+            self.fix, steps=STEPS[:1], part='stable')
         self.older_fix = dataclasses.replace(self.fix, steps=(
             e.Step('lock', files=(HELPER, 'nova/old/module.py'),
                    edits=STEPS[0].edits[:1]),))

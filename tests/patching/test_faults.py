@@ -48,7 +48,8 @@ def disturbed(action, fault, at):
     """Run in a child, with a fault from this file operation on."""
     child = os.fork()
     if child:
-        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        status = os.waitpid(child, 0)[1]
+        return os.WEXITSTATUS(status) or -os.WTERMSIG(status)
 
     count = 0
 

@@ -10,6 +10,7 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
+import contextlib
 import dataclasses
 import json
 import os
@@ -35,7 +36,7 @@ class ApplyTest(base.MadeUpNovaTestCase):
         self.assertTrue(installer.status(self.fix)[0])
         self.assertIn(b'with helper.lock():', self.nova.read(base.MANAGER))
         self.assertEqual(
-            base.PAYLOAD[base.HELPER].encode(), self.nova.read(base.HELPER))
+            base.PAYLOAD[base.SWEEPER].encode(), self.nova.read(base.SWEEPER))
 
         self.assertTrue(installer.revert(self.nova))
         self.assertEqual(stock, base.snapshot(self.root))
@@ -172,9 +173,9 @@ class RefusalTest(base.MadeUpNovaTestCase):
         self.assertRefusesUnchanged('Manager.rest', installer.apply, self.fix)
 
     def test_file_in_the_way(self):
-        base.write(self.root, {base.HELPER: 'THEIRS = 1\n'})
+        base.write(self.root, {'nova/old/module.py': 'THEIRS = 1\n'})
         self.assertRefusesUnchanged(
-            'helper.py already exists', installer.apply, self.fix)
+            'module.py already exists', installer.apply, self.older_fix)
 
     def test_symbolic_link(self):
         real = self.folder() / 'manager.py'
@@ -203,6 +204,15 @@ class RefusalTest(base.MadeUpNovaTestCase):
                 self.assertRefusesUnchanged(
                     'Another vifguard', function, self.fix)
         self.assertTrue(installer.apply(self.fix))
+
+    def test_writer_waits_for_a_reader_but_not_for_ever(self):
+        with contextlib.ExitStack() as reader:
+            reader.enter_context(transaction.locked(self.root, writing=False))
+            with fixtures.MockPatchObject(transaction, 'PATIENCE', -1):
+                self.assertRefusesUnchanged(
+                    'Another vifguard', installer.apply, self.fix)
+            self.patch(transaction.time, 'sleep', lambda _: reader.close())
+            self.assertTrue(installer.apply(self.fix))
 
     def test_nova_upgraded_under_the_patch_and_the_remedy(self):
         installer.apply(self.fix)
@@ -246,6 +256,7 @@ class RefusalTest(base.MadeUpNovaTestCase):
         for text, words in (
             ('', 'is damaged'), ('[]', 'is damaged'),
             (json.dumps({**good, 'files': outside}), 'not a path in the tree'),
+            (json.dumps({**good, 'part': 'half'}), 'not a part of the fix'),
             (json.dumps({**good, 'format': 2}), 'Use the newer vifguard'),
         ):
             base.write(self.root, {manifest.PATH: text})

@@ -12,6 +12,7 @@
 
 """The command with the real table, on a copy of the installed Nova."""
 
+import re
 import subprocess
 import sys
 
@@ -35,7 +36,7 @@ class RealNovaTest(base.TestCase):
              '--nova', self.root], capture_output=True, encoding='utf-8')
         self.assertEqual(status, process.returncode, process.stderr)
         if not status:
-            self.assertEqual('', process.stderr)
+            self.assertEqual('', re.sub('Also wrote .*\n', '', process.stderr))
         return process.stdout + process.stderr
 
     def test_apply_revert_and_export_agree(self):
@@ -49,10 +50,11 @@ class RealNovaTest(base.TestCase):
 
         output = self.folder()
         self.vifguard('export', '--output', output, '--author', 'T <t@t.test>')
-        for patch in sorted(output.iterdir()):
+        for patch in sorted(output.glob('*.patch')):
             self.assertNotIn(b'vifguard', patch.read_bytes().lower())
             base.git(self.root, 'apply', '--whitespace=error', patch)
         self.assertTrue(applied == base.contents(self.root))
+        self.assertIn('carries the series', self.vifguard('status'))
 
     def test_vendor_change_is_one_line_and_changes_nothing(self):
         text = self.nova.read(base.MANAGER).decode()

@@ -63,7 +63,7 @@ class SeriesTest(base.MadeUpNovaTestCase):
         base.git(self.root, 'am', '--keep-cr', *self.export())
         self.assertEqual(applied, base.contents(self.root))
 
-    def test_stable_stops_early_and_withholds_the_rest(self):
+    def test_stable_stops_early(self):
         base.commit_all(self.root)
         [patch] = self.export(stable=True)
         base.git(self.root, 'am', patch)

@@ -90,6 +90,25 @@ class FindTest(base.TestCase):
         for path in ('', 'absent', 'nova/compute/ours.py'):
             self.assertRefuses('There is no Nova in', self.find, path)
 
+    def test_path_that_leads_nowhere(self):
+        (self.top / 'loop').symlink_to('loop')
+        self.assertRefuses('levels of symbolic links', self.find, 'loop')
+        self.assertRefuses(
+            '~nosuchuser/x: No such file', tree.find, '~nosuchuser/x')
+
+    def test_python_of_the_target(self):
+        def check(folder):
+            tree.Tree(self.make(folder, {}), 25, '25.0.0').check_python()
+
+        for folder in ('lib/python3.8/site-packages', VENV, 'python3.6/git'):
+            check(folder)
+        self.assertRefuses(
+            'runs on Python 3.6', check, 'lib/python3.6/site-packages')
+        base.write(self.top, {'bin/python3.7': ''})
+        (self.top / 'bin/python3').symlink_to('python3.7')
+        self.assertRefuses(
+            'runs on Python 3.7', check, 'lib/python3/dist-packages')
+
     def test_several_novas(self):
         self.make(VENV, {})
         self.make('lib/python3.9/site-packages', {})

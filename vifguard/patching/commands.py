@@ -13,6 +13,7 @@
 """The commands apply, revert, status and export."""
 
 import argparse
+import logging
 import pathlib
 import sys
 import typing as ty
@@ -21,18 +22,38 @@ from cliff import command
 
 from vifguard.patching import fingerprints
 from vifguard.patching import installer
+from vifguard.patching import manifest
 from vifguard.patching import plan
 from vifguard.patching import series
 from vifguard.patching import table
 from vifguard.patching import tree
 
+LOG = logging.getLogger(__name__)
+
 _RESTART = 'Restart nova-compute for this to take effect.'
 
 
-def plan_for(nova: tree.Tree) -> plan.Plan:
-    return plan.Plan(
-        nova, table.steps(nova.supported_release()),
-        fingerprints.load(fingerprints.FULL))
+def plan_for(nova: tree.Tree, stable: bool = False) -> plan.Plan:
+    steps = table.steps(nova.supported_release())
+    nova.check_python()
+    if stable:
+        return plan.Plan(
+            nova, [step for step in steps if step.stable],
+            fingerprints.load(fingerprints.STABLE), manifest.STABLE)
+    return plan.Plan(nova, steps, fingerprints.load(fingerprints.FULL))
+
+
+def _find_nova(args: argparse.Namespace) -> tree.Tree:
+    root = tree.locate(args.nova)
+    if not args.release:
+        record = manifest.read(root)
+        return tree.identify(root, record.release if record else None)
+    likely = tree.release_by_service_version(root)
+    if likely and likely != args.release:
+        LOG.warning(
+            'Taking this for Nova %d, though nova/objects/service.py '
+            'suggests %d.', args.release, likely)
+    return tree.identify(root, args.release)
 
 
 class _NovaCommand(command.Command):
@@ -42,6 +63,10 @@ class _NovaCommand(command.Command):
             '--nova', metavar='PATH',
             help='a virtualenv, a site-packages folder or a checkout '
                  '(default: the Nova installed beside vifguard)')
+        parser.add_argument(
+            '--release', metavar='NN', type=int,
+            choices=range(tree.OLDEST, tree.NEWEST + 1),
+            help="Nova's major version, for a fork that states a wrong one")
         return parser
 
 
@@ -51,16 +76,24 @@ class Apply(_NovaCommand):
     def get_parser(self, prog_name: str) -> ty.Any:
         parser = super().get_parser(prog_name)
         parser.add_argument(
+            '--stable', action='store_true',
+            help='install only the stable part: the lock and the recheck')
+        mode = parser.add_mutually_exclusive_group()
+        mode.add_argument(
             '--dry-run', action='store_true',
             help='print the diff and change nothing')
+        mode.add_argument(
+            '--force', action='store_true',
+            help='if Nova was upgraded under the patch, first do what '
+                 '"revert --force" does')
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        fix = plan_for(tree.find(parsed_args.nova))
+        fix = plan_for(_find_nova(parsed_args), parsed_args.stable)
         if parsed_args.dry_run:
             # Not app.stdout: a diff is bytes, whatever the locale.
             sys.stdout.buffer.write(installer.preview(fix))
-        elif installer.apply(fix):
+        elif installer.apply(fix, parsed_args.force):
             print(f'Patched {fix.nova}.\n{_RESTART}')
         else:
             print(f'{fix.nova} is already patched.')
@@ -78,7 +111,7 @@ class Revert(_NovaCommand):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        nova = tree.find(parsed_args.nova)
+        nova = _find_nova(parsed_args)
         if installer.revert(nova, parsed_args.force):
             print(f'Reverted {nova}.\n{_RESTART}')
         else:
@@ -86,17 +119,18 @@ class Revert(_NovaCommand):
 
 
 class Status(_NovaCommand):
-    """Exit 0 only if Nova is fully patched by this version."""
+    """Exit 0 only if Nova has this version's patch, stable or full."""
 
     def take_action(self, parsed_args: argparse.Namespace) -> int:
+        nova = _find_nova(parsed_args)
         patched, description = installer.status(
-            plan_for(tree.find(parsed_args.nova)))
+            plan_for(nova, installer.installed_part(nova) == manifest.STABLE))
         print(description)
         return 0 if patched else 1
 
 
 class Export(_NovaCommand):
-    """Write the fix as patches for git am or patch -p1."""
+    """Write the fix as patches for git am or patch -p1, and its spec."""
 
     def get_parser(self, prog_name: str) -> ty.Any:
         parser = super().get_parser(prog_name)
@@ -106,6 +140,10 @@ class Export(_NovaCommand):
         parser.add_argument(
             '--stable', action='store_true',
             help='stop after the commits that stable branches allow')
+        parser.add_argument(
+            '--installed-in', metavar='DIR',
+            help='write patches for "patch -p0" from /, as Kolla applies '
+                 'them, to a Nova installed in this site-packages folder')
         parser.add_argument(
             '--author', metavar='"NAME <ADDRESS>"',
             help="the commits' author (default: your identity in git)")
@@ -118,11 +156,18 @@ class Export(_NovaCommand):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        fix = plan_for(tree.find(parsed_args.nova))
+        fix = plan_for(_find_nova(parsed_args), parsed_args.stable)
         by = series.submitter(
             fix.nova.root, parsed_args.author, parsed_args.signoff,
             parsed_args.trailer)
-        patches = series.build(fix, by, parsed_args.stable)
-        series.write(patches, parsed_args.output)
+        patches = series.build(fix, by, installed_in=parsed_args.installed_in)
+        if parsed_args.installed_in:
+            others = series.index(patches)
+        else:
+            others = {} if parsed_args.stable else series.spec()
+        series.write({**patches, **others}, parsed_args.output)
+        # Scripts hand standard output to git am.
         for name in patches:
             print(parsed_args.output / name)
+        for name in others:
+            LOG.info('Also wrote %s.', parsed_args.output / name)

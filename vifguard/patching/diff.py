@@ -23,14 +23,18 @@ def _blob(content: ty.Optional[bytes]) -> str:
     if content is None:
         return '0' * 12
     blob = b'blob %d\0%s' % (len(content), content)
-    return hashlib.sha1(blob, usedforsecurity=False).hexdigest()[:12]
+    return hashlib.new('sha1', blob, usedforsecurity=False).hexdigest()[:12]
 
 
-def of(path: str, old: ty.Optional[bytes], new: ty.Optional[bytes]) -> bytes:
+def of(
+    path: str, old: ty.Optional[bytes], new: ty.Optional[bytes],
+    prefixes: ty.Tuple[str, str] = ('a/', 'b/'),
+) -> bytes:
     """Compare two contents of a file, where None means absent."""
     if old == new:
         return b''
-    header = f'diff --git a/{path} b/{path}\n'
+    before, after = (prefix + path for prefix in prefixes)
+    header = f'diff --git {before} {after}\n'
     if old is None:
         header += 'new file mode 100644\n'
     elif new is None:
@@ -39,8 +43,8 @@ def of(path: str, old: ty.Optional[bytes], new: ty.Optional[bytes]) -> bytes:
     lines = difflib.diff_bytes(
         difflib.unified_diff,
         io.BytesIO(old or b'').readlines(), io.BytesIO(new or b'').readlines(),
-        b'/dev/null' if old is None else f'a/{path}'.encode(),
-        b'/dev/null' if new is None else f'b/{path}'.encode())
+        b'/dev/null' if old is None else before.encode(),
+        b'/dev/null' if new is None else after.encode())
     return header.encode() + b''.join(
         line if line.endswith(b'\n')
         else line + b'\n\\ No newline at end of file\n'

@@ -65,6 +65,8 @@ def _plain(node: object) -> object:
         return [_plain(item) for item in node]
     if not isinstance(node, ast.AST):
         return ascii(node)
+    if type(node).__name__ == 'Index':  # Python 3.8 wraps x in a[x].
+        return _plain(getattr(node, 'value'))
     fields = {}
     for name, value in ast.iter_fields(node):
         if isinstance(value, list) and (

@@ -12,14 +12,15 @@
 
 """Apply the fix to a Nova, revert it, and tell which state it is in."""
 
-import ast
 import contextlib
 import errno
 import logging
+import os
 import typing as ty
 
 import vifguard
 from vifguard import errors
+from vifguard.patching import carried
 from vifguard.patching import diff
 from vifguard.patching import manifest
 from vifguard.patching import plan
@@ -91,7 +92,9 @@ class Installation:
             (change for change in wanted.values()
              if change.content != self.nova.read(change.path)), key=order)
 
-    def manifest_for(self, files: ty.Mapping[str, bytes]) -> manifest.Manifest:
+    def manifest_for(
+        self, files: ty.Mapping[str, bytes], part: str = manifest.FULL,
+    ) -> manifest.Manifest:
         entries = {}
         for path, content in files.items():
             original = self.stock(path)
@@ -106,18 +109,26 @@ class Installation:
         folders = transaction.missing_folders(self.nova.root, files)
         return manifest.Manifest(
             vifguard.__version__, self.nova.version, entries,
-            sorted({*self.folders, *folders}))
+            sorted({*self.folders, *folders}), part, self.nova.release)
+
+    def carries(self, fix: plan.Plan) -> bool:
+        """Tell whether Nova has this very fix without apply's doing."""
+        return not self.manifest and carried.is_current(fix)
+
+    def check_stock_is_known(self) -> None:
+        if not self.manifest:
+            carried.check_absent(self.nova)
 
     def check_removable(self, kept: ty.Collection[str]) -> None:
         """Refuse to delete a module that a file we leave alone imports."""
         modules = {
-            path.removesuffix('.py').replace('/', '.')
+            os.path.splitext(path)[0].replace('/', '.')
             for path, entry in self.entries.items()
             if entry.original is None and path not in kept}
         for path in kept:
             content = self.nova.read(path)
             if path.endswith('.py') and content and (
-                modules & _imported(source.Source(path, content))
+                modules & source.Source(path, content).imports()
             ):
                 raise errors.Error(
                     f'{self.nova.root / path} was changed but still uses the '
@@ -126,16 +137,6 @@ class Installation:
                     f"Nova's), then run this again. If this Nova ships the "
                     f'fix itself, just delete '
                     f'{self.nova.root / manifest.PATH}.')
-
-
-def _imported(file: source.Source) -> ty.Set[str]:
-    names: ty.Set[str] = set()
-    for node in ast.walk(file.module):
-        if isinstance(node, ast.Import):
-            names.update(alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            names.update(f'{node.module}.{alias.name}' for alias in node.names)
-    return names
 
 
 @contextlib.contextmanager
@@ -178,13 +179,23 @@ def _writing(nova: tree.Tree) -> ty.Iterator[Installation]:
             f'Cannot change {nova}: {error}. {outcome}. {remedy}.')
 
 
-def apply(fix: plan.Plan) -> bool:
-    """Bring a Nova to this version's patch. Tell if any file changed."""
+def apply(fix: plan.Plan, force: bool = False) -> bool:
+    """Bring a Nova to this version's patch. Tell if any file changed.
+
+    :param force: if Nova was upgraded under the patch, first clear what is
+        left of it.
+    """
     with _writing(fix.nova) as installation:
+        if force and installation.replaced():
+            _take_out(installation)
+            installation = Installation(fix.nova)
+        if installation.carries(fix):
+            return False
+        installation.check_stock_is_known()
         installation.check_intact()
         files = fix.files(installation.stock)
         changes = installation.changes_to(files)
-        record = installation.manifest_for(files)
+        record = installation.manifest_for(files, fix.part)
         if changes or record != installation.manifest:
             transaction.commit(
                 fix.nova.root,
@@ -196,6 +207,9 @@ def apply(fix: plan.Plan) -> bool:
 def preview(fix: plan.Plan) -> bytes:
     """Return the diff that apply would make."""
     with reading(fix.nova) as installation:
+        if installation.carries(fix):
+            return b''
+        installation.check_stock_is_known()
         return b''.join(
             diff.of(change.path, fix.nova.read(change.path), change.content)
             for change in installation.changes_to(
@@ -209,32 +223,55 @@ def revert(nova: tree.Tree, force: bool = False) -> bool:
         as they are: the saved originals belong to another Nova.
     """
     with _writing(nova) as installation:
+        installation.check_stock_is_known()
         if not installation.manifest:
             return False
         if not force:
             installation.check_intact()
-        kept = installation.replaced()
-        installation.check_removable(kept)
-        transaction.commit(
-            nova.root,
-            [*installation.changes_to({}, keep=kept),
-             transaction.Change(manifest.PATH, None)],
-            prune=installation.folders)
-        for path in kept:
-            LOG.warning('Left as it is, since it changed: %s', path)
+        _take_out(installation)
         return True
 
 
+def _take_out(installation: Installation) -> None:
+    kept = installation.replaced()
+    installation.check_removable(kept)
+    transaction.commit(
+        installation.nova.root,
+        [*installation.changes_to({}, keep=kept),
+         transaction.Change(manifest.PATH, None)],
+        prune=installation.folders)
+    for path in kept:
+        LOG.warning('Left as it is, since it changed: %s', path)
+
+
+def installed_part(nova: tree.Tree) -> ty.Optional[str]:
+    """Tell which part of the fix a Nova has, of whatever version."""
+    record = manifest.load(nova)
+    return record.part if record else carried.part(nova)
+
+
 def status(fix: plan.Plan) -> ty.Tuple[bool, str]:
-    """Tell whether a Nova has this version's whole patch, and describe it."""
-    with reading(fix.nova) as installation:
+    """Tell whether a Nova has exactly this fix, and describe what it has."""
+    nova = fix.nova
+    which = 'stable part only' if fix.part == manifest.STABLE else 'full fix'
+    with reading(nova) as installation:
+        if installation.carries(fix):
+            return True, (
+                f'{nova} is patched, with no manifest: it carries the series '
+                f'of vifguard {vifguard.__version__} ({which}).')
         if not installation.manifest:
-            return False, f'{fix.nova} is not patched. Run "vifguard apply".'
+            if carried.part(nova):
+                return False, (
+                    f'{nova} carries another version of the series, or only '
+                    f'some of it, with no manifest. Build it again with what '
+                    f'"vifguard export" writes.')
+            return False, f'{nova} is not patched. Run "vifguard apply".'
         version = installation.manifest.vifguard
         if version != vifguard.__version__ or installation.changes_to(
             fix.files(installation.stock)
         ):
+            flag = ' --stable' if fix.part == manifest.STABLE else ''
             return False, (
-                f'{fix.nova} has another patch than this one (made by '
-                f'vifguard {version}). Run "vifguard apply".')
-        return True, f'{fix.nova} is patched by vifguard {version}.'
+                f'{nova} has another patch than this one (made by vifguard '
+                f'{version}). Run "vifguard apply{flag}".')
+        return True, f'{nova} is patched by vifguard {version} ({which}).'

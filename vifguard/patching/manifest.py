@@ -25,6 +25,8 @@ from vifguard.patching import tree
 
 PATH = 'nova/.vifguard-manifest.json'
 FORMAT = 1
+#: The parts of the fix that can be installed.
+STABLE, FULL = 'stable', 'full'
 
 
 def digest(content: ty.Optional[bytes]) -> ty.Optional[str]:
@@ -55,6 +57,9 @@ class Manifest:
     files: ty.Dict[str, Entry]
     #: The folders that apply made.
     folders: ty.List[str]
+    part: str = FULL
+    #: The release whose hooks were used. vifguard 1 did not store it.
+    release: ty.Optional[int] = None
 
     def encode(self) -> bytes:
         files = {
@@ -65,6 +70,7 @@ class Manifest:
             } for path, entry in self.files.items()}
         return json.dumps(
             {'format': FORMAT, 'vifguard': self.vifguard, 'nova': self.nova,
+             'part': self.part, 'release': self.release,
              'files': files, 'folders': self.folders},
             indent=1).encode() + b'\n'
 
@@ -89,21 +95,29 @@ def check_format(data: ty.Any, file: pathlib.Path) -> None:
 
 
 def load(nova: tree.Tree) -> ty.Optional[Manifest]:
-    content = nova.read(PATH)
+    return read(nova.root)
+
+
+def read(root: pathlib.Path) -> ty.Optional[Manifest]:
+    content = tree.read(root / PATH)
     if content is None:
         return None
     try:
         data = json.loads(content)
-        check_format(data, nova.root / PATH)
+        check_format(data, root / PATH)
+        part, release = data.get('part', FULL), data.get('release')
+        if part not in (STABLE, FULL):
+            raise ValueError(f'{part!r} is not a part of the fix')
         return Manifest(
             data['vifguard'], data['nova'],
             {inside(path): Entry(
                 entry['patched'], _unpack(entry['original']),
                 entry['mtime_ns'] and int(entry['mtime_ns']))
              for path, entry in data['files'].items()},
-            [inside(path) for path in data['folders']])
+            [inside(path) for path in data['folders']],
+            part, release and int(release))
     except (AttributeError, KeyError, TypeError, ValueError, zlib.error) as e:
         raise errors.Error(
-            f'{nova.root / PATH} is damaged ({type(e).__name__}: {e}). '
-            f'Uninstall Nova, delete what remains of {nova.root / "nova"}, '
+            f'{root / PATH} is damaged ({type(e).__name__}: {e}). '
+            f'Uninstall Nova, delete what remains of {root / "nova"}, '
             f'and install Nova again.')

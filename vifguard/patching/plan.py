@@ -20,6 +20,7 @@ import typing as ty
 from vifguard import errors
 from vifguard.patching import edits
 from vifguard.patching import fingerprints
+from vifguard.patching import manifest
 from vifguard.patching import render
 from vifguard.patching import source
 from vifguard.patching import tree
@@ -27,24 +28,42 @@ from vifguard.patching import tree
 LOG = logging.getLogger(__name__)
 
 
+def is_run_by_services(path: str) -> bool:
+    return path.startswith('nova/') and not path.startswith('nova/tests/')
+
+
 @dataclasses.dataclass(frozen=True)
 class Plan:
     nova: tree.Tree
     steps: ty.Sequence[edits.Step]
     accepted: fingerprints.Accepted
+    part: str = manifest.FULL
 
     def files(self, stock: render.Reader) -> render.Files:
-        """Return the files of the whole fix that belong in this Nova.
+        """Return the files of the fix that belong in this Nova.
 
         :param stock: reads the tree as it is without the fix.
         """
+        return {
+            path: content for path, content in self.touched(stock).items()
+            if content is not None}
+
+    def touched(
+        self, stock: render.Reader,
+    ) -> ty.Dict[str, ty.Optional[bytes]]:
+        """Like files(), with None for one that a later step removes."""
         files = {}
         try:
             self._check_fingerprints(stock)
             for path in filter(self.nova.carries, render.paths(self.steps)):
-                content = self._render_file(path, stock)
-                if content is not None:
-                    files[path] = content
+                try:
+                    files[path] = render.render_file(path, self.steps, stock)
+                except source.Mismatch as mismatch:
+                    if is_run_by_services(path):
+                        raise
+                    LOG.warning(
+                        'Leaving out a file that no service runs: %s.',
+                        mismatch)
         except source.Mismatch as mismatch:
             raise errors.Error(
                 f'The fix does not fit {self.nova}: {mismatch}. Nothing was '
@@ -52,20 +71,8 @@ class Plan:
                 f'vifguard that knows this Nova.')
         return files
 
-    def _render_file(
-        self, path: str, stock: render.Reader,
-    ) -> ty.Optional[bytes]:
-        try:
-            return render.render_file(path, self.steps, stock)
-        except source.Mismatch as mismatch:
-            if path.startswith('nova/') and not path.startswith('nova/tests/'):
-                raise
-            LOG.warning(
-                'Leaving out a file that no service runs: %s.', mismatch)
-            return None
-
     def _check_fingerprints(self, stock: render.Reader) -> None:
-        @functools.cache
+        @functools.lru_cache(maxsize=None)
         def parse(path: str) -> source.Source:
             return source.Source(path, stock(path) or b'')
 
@@ -73,4 +80,4 @@ class Plan:
             if fingerprints.of(parse(path), where) not in accepted:
                 raise source.Mismatch(
                     f'{where} in {path} differs from every upstream release, '
-                    f'and the fix wraps or replaces it')
+                    f'and the fix depends on it')

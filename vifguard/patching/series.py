@@ -15,7 +15,6 @@
 import dataclasses
 import email.utils
 import hashlib
-import itertools
 import logging
 import pathlib
 import re
@@ -32,6 +31,7 @@ from vifguard import payload
 
 LOG = logging.getLogger(__name__)
 
+SPEC = 'spec.rst'
 GENERATED_BY = 'Generated-By: Claude'
 _TRAILER = re.compile(r'[A-Za-z][A-Za-z0-9-]*: \S[^\r\n]*')
 _PERSON = re.compile(r'([^<>\r\n]*[^<>\s]) <([!-;=?-~]+@[!-;=?-~]+)>')
@@ -84,10 +84,19 @@ def _git_author(root: pathlib.Path) -> ty.Optional[str]:
     return identity.stdout.rsplit(' ', 2)[0]  # Less the time and its zone.
 
 
+def _relative(folder: str) -> str:
+    """Spell a folder as patch -p0 wants it when it runs in /."""
+    if not re.fullmatch(r'(/[\w.+-]+)+/?', folder, re.ASCII) or '..' in folder:
+        raise errors.Error(
+            f'--installed-in takes the absolute path of a site-packages '
+            f'folder, in letters, digits and "._+-", not {folder!r}.')
+    return folder.strip('/') + '/'
+
+
 def change_id(step: edits.Step) -> str:
     """Depend on the name alone, since a backport keeps its Change-Id."""
     seed = f'nova: ports deleted under a server: {step.name}'.encode()
-    return 'I' + hashlib.sha1(seed, usedforsecurity=False).hexdigest()
+    return 'I' + hashlib.new('sha1', seed, usedforsecurity=False).hexdigest()
 
 
 def _message(step: edits.Step, by: Submitter) -> ty.Tuple[str, str]:
@@ -103,21 +112,30 @@ def _message(step: edits.Step, by: Submitter) -> ty.Tuple[str, str]:
 
 def build(
     fix: plan.Plan, by: Submitter, stable: bool = False,
+    installed_in: ty.Optional[str] = None,
 ) -> ty.Dict[str, bytes]:
-    """Return the patches, in order, by file name."""
-    steps = list(itertools.takewhile(
-        lambda step: step.stable or not stable, fix.steps))
+    """Return the patches, in order, by file name.
+
+    :param installed_in: the folder that holds nova/ in an image. The patches
+        then have paths from /, and only the files that services run.
+    """
+    steps = [step for step in fix.steps if step.stable or not stable]
+    prefixes = ('a/', 'b/')
+    if installed_in is not None:
+        prefixes = (_relative(installed_in), _relative(installed_in))
     commits = []
     with installer.reading(fix.nova) as installation:
+        installation.check_stock_is_known()
         stock = installation.stock
-        tree = {path: stock(path) for path in fix.files(stock)}
+        tree = {
+            path: stock(path) for path in fix.touched(stock)
+            if not installed_in or plan.is_run_by_services(path)}
         for count, step in enumerate(steps, 1):
             changes = b''
             for path, old in tree.items():
-                new = render.render_file(path, fix.steps, stock, count)
-                if new is not None:
-                    changes += diff.of(path, old, new)
-                    tree[path] = new
+                new = render.render_file(path, steps[:count], stock)
+                tree[path] = stock(path) if new is None else new
+                changes += diff.of(path, old, tree[path], prefixes)
             if changes:  # A step may hold only tests, which a package lacks.
                 commits.append((step, changes))
 
@@ -137,8 +155,19 @@ def build(
     return patches
 
 
+def spec() -> ty.Dict[str, bytes]:
+    """Return the spec, which goes to nova-specs and is no part of a patch."""
+    file = payload.path(f'series/{SPEC}')
+    return {SPEC: file.read_bytes()} if file.exists() else {}
+
+
+def index(patches: ty.Iterable[str]) -> ty.Dict[str, bytes]:
+    """Return the list of patches that quilt and Kolla read."""
+    return {'series': ''.join(f'{name}\n' for name in patches).encode()}
+
+
 def write(patches: ty.Mapping[str, bytes], folder: pathlib.Path) -> None:
-    """Write every patch or none."""
+    """Write every file or none, and overwrite nothing."""
     if any(folder.glob('*.patch')):
         raise errors.Error(
             f'{folder} already holds patches, which "git am *.patch" would '
@@ -147,8 +176,11 @@ def write(patches: ty.Mapping[str, bytes], folder: pathlib.Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for name, content in patches.items():
-            with (folder / name).open('xb') as stream:
-                written.append(folder / name)
+            file = folder / name
+            if file.is_file() and file.read_bytes() == content:
+                continue  # The spec of an earlier export.
+            with file.open('xb') as stream:
+                written.append(file)
                 stream.write(content)
     except OSError as error:
         for file in written:

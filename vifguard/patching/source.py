@@ -16,6 +16,8 @@ Lines are numbered from 0 and ranges exclude their end, as in slices.
 """
 
 import ast
+import platform
+import re
 import textwrap
 import typing as ty
 import warnings
@@ -67,7 +69,20 @@ class Source:
                 warnings.simplefilter('ignore')  # Old escapes in old Novas.
                 self.module = ast.parse(content, path)
         except (SyntaxError, ValueError) as error:
-            raise Mismatch(f'{path} is not valid Python: {error}')
+            raise Mismatch(
+                f'{path} is not valid Python {platform.python_version()}: '
+                f'{error}')
+
+    def imports(self) -> ty.Set[str]:
+        """Return the full dotted name of everything that is imported."""
+        names: ty.Set[str] = set()
+        for node in ast.walk(self.module):
+            if isinstance(node, ast.Import):
+                names.update(alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                names.update(
+                    f'{node.module}.{alias.name}' for alias in node.names)
+        return names
 
     def only(self, found: ty.Sequence[_T], what: str) -> _T:
         if len(found) != 1:
@@ -115,7 +130,7 @@ class Source:
         The newline that opens a triple-quoted string is dropped. Any other
         blank line at either end is kept.
         """
-        text = textwrap.dedent(code).removeprefix('\n')
+        text = re.sub(r'\A\n', '', textwrap.dedent(code))
         return [
             (indent + line if line else b'') + self.newline
             for line in text.encode().splitlines()]

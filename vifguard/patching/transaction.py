@@ -31,6 +31,7 @@ import os
 import pathlib
 import shutil
 import signal
+import time
 import typing as ty
 
 from vifguard import errors
@@ -40,6 +41,8 @@ from vifguard.patching import tree
 STAGE = 'nova/.vifguard-stage'
 JOURNAL = f'{STAGE}/journal.json'
 _COMMITTED = f'{STAGE}/committed.json'
+#: How many seconds a writer waits for readers, such as a status on a timer.
+PATIENCE = 60
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,17 +58,26 @@ def locked(root: pathlib.Path, writing: bool) -> ty.Iterator[None]:
     """Keep other runs out. The lock is on a folder, so it leaves no file."""
     folder = os.open(root / 'nova', os.O_RDONLY)
     try:
-        try:
-            fcntl.flock(
-                folder,
-                (fcntl.LOCK_EX if writing else fcntl.LOCK_SH) | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise errors.Error(
-                f'Another vifguard is working on {root}. Try again when it '
-                f'has finished.')
+        deadline = time.monotonic() + PATIENCE
+        while not _lock(folder, fcntl.LOCK_EX if writing else fcntl.LOCK_SH):
+            only_readers = _lock(folder, fcntl.LOCK_SH)
+            fcntl.flock(folder, fcntl.LOCK_UN)
+            if not only_readers or time.monotonic() > deadline:
+                raise errors.Error(
+                    f'Another vifguard is working on {root}. Try again when '
+                    f'it has finished.')
+            time.sleep(0.2)
         yield
     finally:
         os.close(folder)
+
+
+def _lock(descriptor: int, kind: int) -> bool:
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 def interrupted(root: pathlib.Path) -> bool:

@@ -15,6 +15,7 @@
 import dataclasses
 import email.parser
 import importlib.util
+import os
 import pathlib
 import re
 import typing as ty
@@ -22,6 +23,7 @@ import typing as ty
 from vifguard import errors
 
 OLDEST, NEWEST = 25, 34
+OLDEST_PYTHON = (3, 8)
 #: Nova's largest file has under 2 MiB.
 MAX_FILE_SIZE = 32 * 1024 * 1024
 
@@ -66,8 +68,19 @@ class Tree:
             remedy = 'Nova' if self.release < OLDEST else 'vifguard'
             raise errors.Error(
                 f'{self} is not supported: this vifguard knows Nova {OLDEST} '
-                f'to {NEWEST}. Upgrade {remedy}.')
+                f'to {NEWEST}. Upgrade {remedy}, or give --release NN if this '
+                f'is a fork whose version comes from a stale tag.')
         return self.release
+
+    def check_python(self) -> None:
+        """Refuse a Nova that could not start with our modules in it."""
+        python = _python_of(self.root)
+        if python and python < OLDEST_PYTHON:
+            raise errors.Error(
+                f'{self} runs on Python {python[0]}.{python[1]}, and could '
+                f'not start with the fix, which needs Python '
+                f'{OLDEST_PYTHON[0]}.{OLDEST_PYTHON[1]} or later. Move Nova '
+                f'to a newer Python first.')
 
 
 def read(file: pathlib.Path) -> ty.Optional[bytes]:
@@ -86,11 +99,25 @@ def read(file: pathlib.Path) -> ty.Optional[bytes]:
 
 def find(path: ty.Optional[str] = None) -> Tree:
     """Find the Nova at a path, or else the one beside vifguard."""
-    root = _root_beside_us() if path is None else _root_under(path)
+    return identify(locate(path))
+
+
+def locate(path: ty.Optional[str]) -> pathlib.Path:
+    return _root_beside_us() if path is None else _root_under(path)
+
+
+def identify(root: pathlib.Path, release: ty.Optional[int] = None) -> Tree:
+    """Work out a Nova's version, and its release unless that is given."""
     version = _stated_version(root)
     if version:
-        return Tree(root, int(version.partition('.')[0]), version)
-    release = _release_by_notes(root) or _release_by_service_version(root)
+        return Tree(root, release or int(version.partition('.')[0]), version)
+    release = (
+        release or _release_by_notes(root) or release_by_service_version(root))
+    if not release:
+        raise errors.Error(
+            f'Cannot tell the release of the Nova in {root}. This vifguard '
+            f'knows Nova {OLDEST} to {NEWEST}; give --release NN, or give '
+            f"--nova the folder that also holds Nova's dist-info or egg-info.")
     return Tree(root, release, str(release))
 
 
@@ -116,7 +143,12 @@ def _root_beside_us() -> pathlib.Path:
 
 
 def _root_under(path: str) -> pathlib.Path:
-    given = pathlib.Path(path).expanduser().resolve()
+    given = pathlib.Path(os.path.realpath(os.path.expanduser(path)))
+    try:
+        given.stat()
+    except OSError as error:
+        raise errors.Error(
+            f'There is no Nova in {path}: {error.strerror}. Check --nova.')
     if _has_nova(given):
         return given
     if given.name == 'nova' and _has_nova(given.parent):
@@ -133,6 +165,17 @@ def _root_under(path: str) -> pathlib.Path:
             f'There are several Novas in {given}. Give --nova one of: '
             f'{", ".join(map(str, roots))}')
     return roots[0]
+
+
+def _python_of(root: pathlib.Path) -> ty.Optional[ty.Tuple[int, int]]:
+    """Tell which Python a folder of packages is for. A checkout has none."""
+    if not root.name.endswith('-packages'):
+        return None
+    name = root.parent.name
+    if name == 'python3':  # Debian's folder serves the system's Python.
+        name = os.path.realpath(root / '../../../bin/python3')
+    version = re.search(r'python(\d)\.(\d+)$', name)
+    return (int(version[1]), int(version[2])) if version else None
 
 
 def _stated_version(root: pathlib.Path) -> ty.Optional[str]:
@@ -167,17 +210,14 @@ def _release_by_notes(root: pathlib.Path) -> ty.Optional[int]:
     return max(earlier) + 1 if earlier else None
 
 
-def _release_by_service_version(root: pathlib.Path) -> int:
+def release_by_service_version(root: pathlib.Path) -> ty.Optional[int]:
     """Nova lists the releases that its services can talk to, by name."""
     text = read(root / 'nova/objects/service.py') or b''
     aliases = re.findall(rb'''^ +['"]([A-Z]\w+)['"]: (\d+),''', text, re.M)
     current = re.search(rb'^SERVICE_VERSION = (\d+)', text, re.M)
     name = aliases[-1][0].decode().lower() if aliases else None
     if not current or name not in _NAMES:
-        raise errors.Error(
-            f'Cannot tell the release of the Nova in {root}. This vifguard '
-            f'knows Nova {OLDEST} to {NEWEST}; give --nova the folder that '
-            f"also holds Nova's dist-info or egg-info.")
+        return None
     release = 24 + _NAMES.index(name)
     # Before 27 a release did not list itself.
     unlisted = release < 27 and int(current[1]) > int(aliases[-1][1])

@@ -1,0 +1,194 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""The command lines, on the made-up Nova."""
+
+import shutil
+import subprocess
+
+import fixtures
+
+from tests.patching import base
+from vifguard.patching import fingerprints
+from vifguard.patching import manifest
+from vifguard.patching import source
+
+METADATA = 'nova-1.dist-info/METADATA'
+AUTHOR = ('--author', 'T <t@t.test>')
+
+
+class CommandTestCase(base.MadeUpNovaTestCase):
+    def setUp(self):
+        super().setUp()
+        base.write(self.root, {METADATA: 'Version: 34.0.0\n'})
+        self.table = self.useFixture(fixtures.MockPatch(
+            'vifguard.patching.table.steps', return_value=base.STEPS)).mock
+        work, rest = [
+            (base.MANAGER, f'Manager.{name}') for name in ('work', 'rest')]
+        stock = source.Source(base.MANAGER, self.nova.read(base.MANAGER))
+        known = {
+            method: [fingerprints.of(stock, method[1])]
+            for method in (work, rest)}
+        self.patch(fingerprints, 'STABLE', [work])
+        self.patch(fingerprints, 'FULL', [work, rest])
+        self.patch(
+            fingerprints, 'load', lambda wanted: {m: known[m] for m in wanted})
+
+    def run_on_nova(self, *arguments, status=0):
+        return ''.join(
+            self.vifguard(*arguments, '--nova', self.root, status=status))
+
+    def export(self, *arguments):
+        output = self.folder()
+        self.run_on_nova('export', '--output', output, *AUTHOR, *arguments)
+        return output
+
+
+class ApplyTest(CommandTestCase):
+    def test_moves_between_the_parts(self):
+        stock = base.snapshot(self.root)
+        self.run_on_nova('apply', '--stable')
+        stable = base.contents(self.root)
+        self.assertNotIn(base.SWEEPER, stable)
+        self.assertIn('(stable part only)', self.run_on_nova('status'))
+
+        self.assertIn('Restart', self.run_on_nova('apply'))
+        self.assertIn(b'unlock', self.nova.read(base.HELPER))
+        self.assertIn('(full fix)', self.run_on_nova('status'))
+
+        self.assertIn('Restart', self.run_on_nova('apply', '--stable'))
+        self.assertEqual(stable, base.contents(self.root))
+        self.assertFalse((self.root / base.SWEEPER).parent.exists())
+        self.assertIn('already', self.run_on_nova('apply', '--stable'))
+        self.run_on_nova('revert')
+        self.assertEqual(stock, base.snapshot(self.root))
+
+    def test_stable_part_checks_only_its_own_methods(self):
+        base.write(self.root, {base.MANAGER: base.STOCK[base.MANAGER].replace(
+            'utils.rest()', 'utils.rest(1)')})
+        self.assertIn('Manager.rest', self.run_on_nova('apply', status=1))
+        self.export('--stable')
+        self.run_on_nova('apply', '--stable')
+        self.run_on_nova('status')
+
+    def test_fork_with_a_stale_version(self):
+        base.write(self.root, {
+            METADATA: 'Version: 16.0.0.0b3.dev13882\n',
+            'nova/objects/service.py':
+                "SERVICE_VERSION = 66\n    'Bobcat': 66,\n"})
+        self.assertIn('--release NN', self.run_on_nova('apply', status=1))
+        self.run_on_nova('apply', '--release', 16, status=2)
+        self.assertIn('suggests 28', self.run_on_nova('apply', '--release=30'))
+        self.assertNotIn('suggests', self.run_on_nova('apply', '--release=28'))
+        self.run_on_nova('status')  # The manifest has the release.
+        self.assertEqual((28,), self.table.call_args.args)
+
+    def test_old_python_is_refused(self):
+        old = self.folder() / 'lib/python3.6/site-packages'
+        self.root = shutil.copytree(self.root, old)
+        before = base.snapshot(self.root)
+        self.assertIn('Python 3.8 or', self.run_on_nova('apply', status=1))
+        self.assertEqual(before, base.snapshot(self.root))
+        self.run_on_nova('revert')
+
+    def test_force_patches_an_upgraded_nova_again(self):
+        self.run_on_nova('apply')
+        self.assertIn('already', self.run_on_nova('apply', '--force'))
+        newer = base.STOCK[base.MANAGER] + '# Newer.\n'
+        base.write(self.root, {**base.STOCK, base.MANAGER: newer})
+        self.run_on_nova('apply', status=1)
+        self.run_on_nova('apply', '--force')
+        self.run_on_nova('status')
+        self.run_on_nova('revert')
+        self.assertEqual(newer.encode(), self.nova.read(base.MANAGER))
+
+
+class NoManifestTest(CommandTestCase):
+    def carry(self, *arguments):
+        patches = sorted(self.export(*arguments).glob('*.patch'))
+        base.git(self.root, 'apply', *patches)
+
+    def test_carried_series(self):
+        self.carry()
+        before = base.snapshot(self.root)
+        self.assertIn('carries the series', self.run_on_nova('status'))
+        self.assertIn('already patched', self.run_on_nova('apply'))
+        for command in (
+            ['revert'], ['apply', '--stable'],
+            ['export', '--output', self.folder(), *AUTHOR],
+        ):
+            self.assertIn(
+                'carries the full fix', self.run_on_nova(*command, status=1))
+        self.assertEqual(before, base.snapshot(self.root))
+
+    def test_carried_stable_part(self):
+        self.carry('--stable')
+        self.assertIn('(stable part only)', self.run_on_nova('status'))
+        self.assertIn('the stable fix', self.run_on_nova('apply', status=1))
+
+    def test_carried_series_of_another_version(self):
+        self.carry()
+        base.write(self.root, {base.SWEEPER: 'OLDER = 1\n'})
+        self.assertIn('another version', self.run_on_nova('status', status=1))
+        self.assertNotIn('vendor', self.run_on_nova('apply', status=1))
+
+    def test_lost_manifest(self):
+        self.run_on_nova('apply')
+        (self.root / manifest.PATH).unlink()
+        for command in (['revert'], ['revert', '--force']):
+            self.assertIn('was lost', self.run_on_nova(*command, status=1))
+
+        base.write(self.root, base.STOCK)  # Reinstalled, with our files left.
+        self.assertIn('not patched', self.run_on_nova('status', status=1))
+        self.assertIn('is left from', self.run_on_nova('apply', status=1))
+
+
+class ExportTest(CommandTestCase):
+    def test_spec_is_apart_from_the_patches(self):
+        output = self.folder()
+        command = ('export', '--nova', self.root, '--output', output, *AUTHOR)
+        listed, _ = self.vifguard(*command)
+        patches = sorted(output.glob('*.patch'))
+        self.assertEqual(list(map(str, patches)), listed.splitlines())
+        self.assertEqual('Why\n===\n', (output / 'spec.rst').read_text())
+        self.assertFalse((self.export('--stable') / 'spec.rst').exists())
+
+        for spec, status in (('Why\n===\n', 0), ('Edited', 1)):
+            for patch in patches:
+                patch.unlink()
+            base.write(output, {'spec.rst': spec})
+            self.vifguard(*command, status=status)
+        self.assertEqual({'spec.rst': b'Edited'}, base.contents(output))
+
+    def test_patches_for_an_image(self):
+        image = self.folder()
+        site = shutil.copytree(
+            self.root, image / 'venv/lib/python3.12/site-packages')
+        (image / 'venv/lib/python3').symlink_to('python3.12')
+        self.make_checkout()
+        base.write(self.root, {'PKG-INFO': 'Version: 34.0.0\n'})
+        output = self.export(
+            '--installed-in', '/venv/lib/python3/site-packages')
+        for name in (output / 'series').read_text().split():
+            subprocess.run(
+                ['patch', '-p0', '--silent', '--fuzz=0', '--batch',
+                 '--input', output / name], cwd=image, check=True)
+        self.assertIn('(full fix)', self.vifguard('status', '--nova', site)[0])
+        self.assertEqual(
+            {*base.STOCK, METADATA, base.HELPER, base.SWEEPER},
+            set(base.contents(site)))
+
+    def test_bad_folder_in_the_image(self):
+        for folder in ('', 'relative', '/a b', '/a/../b', '/a\n'):
+            self.assertIn('absolute path', self.run_on_nova(
+                'export', '--output', self.folder(), *AUTHOR,
+                '--installed-in', folder, status=1))
