@@ -72,6 +72,16 @@ class ApplyTest(base.MadeUpNovaTestCase):
         installer.apply(self.fix)
         self.assertTrue(installer.status(self.fix)[0])
 
+    def test_status_notices_a_new_module_without_rendering(self):
+        installer.apply(self.fix)
+        with fixtures.MockPatch(
+            'vifguard.patching.render.render_file', side_effect=AssertionError,
+        ):
+            self.assertTrue(installer.status(self.fix)[0])
+            base.write(self.payload, {base.SWEEPER: 'NEWER = 1\n'})
+            self.assertFalse(installer.status(self.fix)[0])
+        self.assertTrue(installer.apply(self.fix))
+
     def test_preview_changes_nothing(self):
         stock = base.snapshot(self.root)
         self.assertIn(

@@ -13,6 +13,7 @@
 """Apply the fix to a Nova, revert it, and tell which state it is in."""
 
 import contextlib
+import dataclasses
 import errno
 import logging
 import os
@@ -92,9 +93,7 @@ class Installation:
             (change for change in wanted.values()
              if change.content != self.nova.read(change.path)), key=order)
 
-    def manifest_for(
-        self, files: ty.Mapping[str, bytes], part: str = manifest.FULL,
-    ) -> manifest.Manifest:
+    def manifest_for(self, files: ty.Mapping[str, bytes]) -> manifest.Manifest:
         entries = {}
         for path, content in files.items():
             original = self.stock(path)
@@ -109,7 +108,19 @@ class Installation:
         folders = transaction.missing_folders(self.nova.root, files)
         return manifest.Manifest(
             vifguard.__version__, self.nova.version, entries,
-            sorted({*self.folders, *folders}), part, self.nova.release)
+            sorted({*self.folders, *folders}))
+
+    def was_made_from(self, fix: plan.Plan) -> bool:
+        """Tell whether apply would write again what it wrote last time.
+
+        Rendering the files to find out would take seconds, and status runs
+        on a timer.
+        """
+        record = self.manifest
+        return record is not None and (
+            record.vifguard == vifguard.__version__ and
+            record.release == fix.nova.release and
+            record.recipe == fix.recipe())
 
     def carries(self, fix: plan.Plan) -> bool:
         """Tell whether Nova has this very fix without apply's doing."""
@@ -193,9 +204,13 @@ def apply(fix: plan.Plan, force: bool = False) -> bool:
             return False
         installation.check_stock_is_known()
         installation.check_intact()
+        if installation.was_made_from(fix):
+            return False
         files = fix.files(installation.stock)
         changes = installation.changes_to(files)
-        record = installation.manifest_for(files, fix.part)
+        record = dataclasses.replace(
+            installation.manifest_for(files), part=fix.part,
+            release=fix.nova.release, recipe=fix.recipe())
         if changes or record != installation.manifest:
             transaction.commit(
                 fix.nova.root,
@@ -267,9 +282,7 @@ def status(fix: plan.Plan) -> ty.Tuple[bool, str]:
                     f'"vifguard export" writes.')
             return False, f'{nova} is not patched. Run "vifguard apply".'
         version = installation.manifest.vifguard
-        if version != vifguard.__version__ or installation.changes_to(
-            fix.files(installation.stock)
-        ):
+        if not installation.was_made_from(fix):
             flag = ' --stable' if fix.part == manifest.STABLE else ''
             return False, (
                 f'{nova} has another patch than this one (made by vifguard '

@@ -60,6 +60,8 @@ class Manifest:
     part: str = FULL
     #: The release whose hooks were used. vifguard 1 did not store it.
     release: ty.Optional[int] = None
+    #: Plan.recipe() at the time. vifguard 1 did not store it.
+    recipe: ty.Optional[str] = None
 
     def encode(self) -> bytes:
         files = {
@@ -71,6 +73,7 @@ class Manifest:
         return json.dumps(
             {'format': FORMAT, 'vifguard': self.vifguard, 'nova': self.nova,
              'part': self.part, 'release': self.release,
+             'recipe': self.recipe,
              'files': files, 'folders': self.folders},
             indent=1).encode() + b'\n'
 
@@ -115,7 +118,7 @@ def read(root: pathlib.Path) -> ty.Optional[Manifest]:
                 entry['mtime_ns'] and int(entry['mtime_ns']))
              for path, entry in data['files'].items()},
             [inside(path) for path in data['folders']],
-            part, release and int(release))
+            part, release and int(release), data.get('recipe'))
     except (AttributeError, KeyError, TypeError, ValueError, zlib.error) as e:
         raise errors.Error(
             f'{root / PATH} is damaged ({type(e).__name__}: {e}). '

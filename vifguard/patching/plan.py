@@ -14,6 +14,7 @@
 
 import dataclasses
 import functools
+import hashlib
 import logging
 import typing as ty
 
@@ -24,6 +25,7 @@ from vifguard.patching import manifest
 from vifguard.patching import render
 from vifguard.patching import source
 from vifguard.patching import tree
+from vifguard import payload
 
 LOG = logging.getLogger(__name__)
 
@@ -38,6 +40,15 @@ class Plan:
     steps: ty.Sequence[edits.Step]
     accepted: fingerprints.Accepted
     part: str = manifest.FULL
+
+    def recipe(self) -> str:
+        """Hash all that decides the patched files, besides the originals."""
+        paths = list(filter(self.nova.carries, render.paths(self.steps)))
+        ours = [
+            payload.path(path).read_bytes()
+            for step in self.steps for path in step.files]
+        return hashlib.sha256(
+            ascii((list(self.steps), paths, ours)).encode()).hexdigest()
 
     def files(self, stock: render.Reader) -> render.Files:
         """Return the files of the fix that belong in this Nova.
