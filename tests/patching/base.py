@@ -37,6 +37,8 @@ TEST = 'nova/tests/test_manager.py'
 HELPER = 'nova/compute/helper.py'
 SWEEPER = 'nova/compute/sweeping/sweeper.py'
 NOTE = 'releasenotes/notes/helper.yaml'
+METADATA = 'nova-1.dist-info/METADATA'
+AUTHOR = ('--author', 'T <t@t.test>')
 
 STOCK = {
     'nova/__init__.py': '',
@@ -120,6 +122,9 @@ def commit_all(root):
 class TestCase(testtools.TestCase):
     def setUp(self):
         super().setUp()
+        # Keeps status away from the nova.conf of the machine under test.
+        self.useFixture(fixtures.MockPatch(
+            'oslo_config.cfg._get_config_dirs', return_value=[]))
         self.log = self.useFixture(fixtures.FakeLogger())
         for name in ('GIT_CONFIG_GLOBAL', 'GIT_CONFIG_SYSTEM'):
             self.useFixture(fixtures.EnvironmentVariable(name, os.devnull))
@@ -186,3 +191,30 @@ class MadeUpNovaTestCase(TestCase):
         message = self.assertRefuses(words, function, *args, **kwargs)
         self.assertEqual(before, snapshot(self.root))
         return message
+
+
+class CommandTestCase(MadeUpNovaTestCase):
+    def setUp(self):
+        super().setUp()
+        write(self.root, {METADATA: 'Version: 34.0.0\n'})
+        self.table = self.useFixture(fixtures.MockPatch(
+            'vifguard.patching.table.steps', return_value=STEPS)).mock
+        work, rest = [
+            (MANAGER, f'Manager.{name}') for name in ('work', 'rest')]
+        stock = source.Source(MANAGER, self.nova.read(MANAGER))
+        known = {
+            method: [fingerprints.of(stock, method[1])]
+            for method in (work, rest)}
+        self.patch(fingerprints, 'STABLE', [work])
+        self.patch(fingerprints, 'FULL', [work, rest])
+        self.patch(
+            fingerprints, 'load', lambda wanted: {m: known[m] for m in wanted})
+
+    def run_on_nova(self, *arguments, status=0):
+        return ''.join(
+            self.vifguard(*arguments, '--nova', self.root, status=status))
+
+    def export(self, *arguments):
+        output = self.folder()
+        self.run_on_nova('export', '--output', output, *AUTHOR, *arguments)
+        return output

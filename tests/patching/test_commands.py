@@ -15,45 +15,11 @@
 import shutil
 import subprocess
 
-import fixtures
-
 from tests.patching import base
-from vifguard.patching import fingerprints
 from vifguard.patching import manifest
-from vifguard.patching import source
-
-METADATA = 'nova-1.dist-info/METADATA'
-AUTHOR = ('--author', 'T <t@t.test>')
 
 
-class CommandTestCase(base.MadeUpNovaTestCase):
-    def setUp(self):
-        super().setUp()
-        base.write(self.root, {METADATA: 'Version: 34.0.0\n'})
-        self.table = self.useFixture(fixtures.MockPatch(
-            'vifguard.patching.table.steps', return_value=base.STEPS)).mock
-        work, rest = [
-            (base.MANAGER, f'Manager.{name}') for name in ('work', 'rest')]
-        stock = source.Source(base.MANAGER, self.nova.read(base.MANAGER))
-        known = {
-            method: [fingerprints.of(stock, method[1])]
-            for method in (work, rest)}
-        self.patch(fingerprints, 'STABLE', [work])
-        self.patch(fingerprints, 'FULL', [work, rest])
-        self.patch(
-            fingerprints, 'load', lambda wanted: {m: known[m] for m in wanted})
-
-    def run_on_nova(self, *arguments, status=0):
-        return ''.join(
-            self.vifguard(*arguments, '--nova', self.root, status=status))
-
-    def export(self, *arguments):
-        output = self.folder()
-        self.run_on_nova('export', '--output', output, *AUTHOR, *arguments)
-        return output
-
-
-class ApplyTest(CommandTestCase):
+class ApplyTest(base.CommandTestCase):
     def test_moves_between_the_parts(self):
         stock = base.snapshot(self.root)
         self.run_on_nova('apply', '--stable')
@@ -82,7 +48,7 @@ class ApplyTest(CommandTestCase):
 
     def test_fork_with_a_stale_version(self):
         base.write(self.root, {
-            METADATA: 'Version: 16.0.0.0b3.dev13882\n',
+            base.METADATA: 'Version: 16.0.0.0b3.dev13882\n',
             'nova/objects/service.py':
                 "SERVICE_VERSION = 66\n    'Bobcat': 66,\n"})
         self.assertIn('--release NN', self.run_on_nova('apply', status=1))
@@ -112,7 +78,7 @@ class ApplyTest(CommandTestCase):
         self.assertEqual(newer.encode(), self.nova.read(base.MANAGER))
 
 
-class NoManifestTest(CommandTestCase):
+class NoManifestTest(base.CommandTestCase):
     def carry(self, *arguments):
         patches = sorted(self.export(*arguments).glob('*.patch'))
         base.git(self.root, 'apply', *patches)
@@ -124,7 +90,7 @@ class NoManifestTest(CommandTestCase):
         self.assertIn('already patched', self.run_on_nova('apply'))
         for command in (
             ['revert'], ['apply', '--stable'],
-            ['export', '--output', self.folder(), *AUTHOR],
+            ['export', '--output', self.folder(), *base.AUTHOR],
         ):
             self.assertIn(
                 'carries the full fix', self.run_on_nova(*command, status=1))
@@ -152,10 +118,11 @@ class NoManifestTest(CommandTestCase):
         self.assertIn('is left from', self.run_on_nova('apply', status=1))
 
 
-class ExportTest(CommandTestCase):
+class ExportTest(base.CommandTestCase):
     def test_spec_is_apart_from_the_patches(self):
         output = self.folder()
-        command = ('export', '--nova', self.root, '--output', output, *AUTHOR)
+        command = (
+            'export', '--nova', self.root, '--output', output, *base.AUTHOR)
         listed, _ = self.vifguard(*command)
         patches = sorted(output.glob('*.patch'))
         self.assertEqual(list(map(str, patches)), listed.splitlines())
@@ -184,11 +151,11 @@ class ExportTest(CommandTestCase):
                  '--input', output / name], cwd=image, check=True)
         self.assertIn('(full fix)', self.vifguard('status', '--nova', site)[0])
         self.assertEqual(
-            {*base.STOCK, METADATA, base.HELPER, base.SWEEPER},
+            {*base.STOCK, base.METADATA, base.HELPER, base.SWEEPER},
             set(base.contents(site)))
 
     def test_bad_folder_in_the_image(self):
         for folder in ('', 'relative', '/a b', '/a/../b', '/a\n'):
             self.assertIn('absolute path', self.run_on_nova(
-                'export', '--output', self.folder(), *AUTHOR,
+                'export', '--output', self.folder(), *base.AUTHOR,
                 '--installed-in', folder, status=1))

@@ -81,7 +81,8 @@ class InstallTest(base.TestCase):
             {'nova', 'releasenotes', 'series'},
             {name.split('/')[2] for name in names if '/_payload/' in name})
         self.assertEqual(
-            ['Requires-Dist: cliff', 'Requires-Dist: prometheus-client'],
+            ['Requires-Dist: cliff', 'Requires-Dist: oslo.config',
+             'Requires-Dist: prometheus-client'],
             [line for line in metadata.splitlines()
              if line.startswith('Requires-Dist') and 'extra ==' not in line])
         self.check_install(wheel)

@@ -20,6 +20,10 @@ import typing as ty
 
 from cliff import command
 
+from vifguard import errors
+from vifguard.monitoring import folder
+from vifguard.monitoring import report
+from vifguard.monitoring import service as services
 from vifguard.patching import fingerprints
 from vifguard.patching import installer
 from vifguard.patching import manifest
@@ -118,15 +122,60 @@ class Revert(_NovaCommand):
             print(f'{nova} is not patched.')
 
 
+def _examine_files(args: argparse.Namespace) -> report.Files:
+    try:
+        nova = _find_nova(args)
+        part = installer.installed_part(nova)
+        fix = plan_for(nova, part == manifest.STABLE)
+        patched, message = installer.status(fix)
+        changed_at = fix.changed_at() if part else None
+    except (errors.Error, OSError) as error:
+        return report.Files(report.ERROR, str(error))
+    if patched:
+        state = report.PATCHED
+    else:
+        state = report.OUTDATED if part else report.UNPATCHED
+    return report.Files(
+        state, message, part, nova.version, str(nova.root), changed_at)
+
+
 class Status(_NovaCommand):
-    """Exit 0 only if Nova has this version's patch, stable or full."""
+    """Show the state of Nova's files and of the running nova-compute.
+
+    Exit 0 only if Nova has this version's patch, stable or full.
+    """
+
+    def get_parser(self, prog_name: str) -> ty.Any:
+        parser = super().get_parser(prog_name)
+        folder.add_arguments(parser)
+        parser.add_argument(
+            '--running', action='store_true',
+            help='also fail unless nova-compute is alive, runs these files '
+                 'and sweeps on time')
+        parser.add_argument(
+            '-f', '--format', choices=('text', 'json', 'prometheus'),
+            default='text', help='the output format (default: %(default)s)')
+        return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> int:
-        nova = _find_nova(parsed_args)
-        patched, description = installer.status(
-            plan_for(nova, installer.installed_part(nova) == manifest.STABLE))
-        print(description)
-        return 0 if patched else 1
+        if parsed_args.config_args:
+            folder.find(parsed_args, parsed_args.nova)  # Refuses a bad file.
+        files = _examine_files(parsed_args)
+        service = report.service_beside(files, parsed_args)
+        ok = files.state == report.PATCHED and (
+            not parsed_args.running or service.state == services.RUNNING)
+        if parsed_args.format == 'json':
+            output = report.as_json(files, service, ok)
+        elif parsed_args.format == 'prometheus':
+            # Imported late, so that apply works without prometheus_client.
+            from vifguard.monitoring import metrics
+            output = metrics.render(files, service)
+        elif files.state == report.ERROR:
+            raise errors.Error(files.message)
+        else:
+            output = report.as_text(files, service)
+        print(output, end='')
+        return 0 if ok else 1
 
 
 class Export(_NovaCommand):

@@ -50,6 +50,15 @@ class Plan:
         return hashlib.sha256(
             ascii((list(self.steps), paths, ours)).encode()).hexdigest()
 
+    def changed_at(self) -> ty.Optional[float]:
+        """Return when a file of the fix that services run was last written."""
+        files = [
+            self.nova.root / path for path in render.paths(self.steps)
+            if is_run_by_services(path)]
+        return max(
+            (file.stat().st_mtime for file in files if file.exists()),
+            default=None)
+
     def files(self, stock: render.Reader) -> render.Files:
         """Return the files of the fix that belong in this Nova.
 

@@ -1,0 +1,59 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""A patched made-up Nova, and a status file such as nova-compute writes."""
+
+import json
+import os
+import time
+
+from tests.patching import base
+
+
+class TestCase(base.CommandTestCase):
+    def setUp(self):
+        super().setUp()
+        self.run_on_nova('apply')
+        self.now = time.time()
+        for file in self.root.rglob('*.py'):
+            os.utime(file, (self.now - 9000, self.now - 9000))
+        self.state = self.folder() / 'vifs/cmp1'
+        self.state.mkdir(parents=True)
+        self.write_status()
+
+    def write_status(self, sweep=(), **fields):
+        document = {
+            'version': 1, 'host': 'cmp1', 'pid': os.getpid(),
+            'pid_namespace': os.stat('/proc/self/ns/pid').st_ino,
+            'started_at': self.now - 3600, 'written_at': self.now,
+            'stopped': False,
+            'sweep': {
+                'action': 'reap', 'interval': 300, 'limit': 5, 'held': False,
+                'last': self.last_sweep(10), **dict(sweep)},
+            'counters': {'sweeps': 12, 'nics_removed': 1},
+            'pending': [], **fields}
+        base.write(self.state, {'status.json': json.dumps(document)})
+        return document
+
+    def last_sweep(self, age, error=None):
+        return {
+            'finished_at': self.now - age, 'ports': 12, 'error': error,
+            'outcome': 'failed' if error else 'ok'}
+
+    def port(self, name, cause, age=600, detail=''):
+        return {
+            'server': 's1', 'port': name, 'since': self.now - age,
+            'attempts': 2, 'cause': cause, 'detail': detail}
+
+    def on_host(self, *arguments, status=0):
+        return self.vifguard(
+            *arguments, '--state-dir', self.state, status=status)

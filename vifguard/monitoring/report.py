@@ -1,0 +1,114 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""What vifguard status says of Nova's files and of the running service."""
+
+import argparse
+import collections
+import dataclasses
+import json
+import typing as ty
+
+from vifguard.audit import text
+from vifguard import errors
+from vifguard.monitoring import folder
+from vifguard.monitoring import service as services
+from vifguard.monitoring import status_file
+from vifguard.patching import manifest
+
+VERSION = 1
+PATCHED, UNPATCHED, OUTDATED, ERROR = (
+    'patched', 'unpatched', 'outdated', 'error')
+
+
+@dataclasses.dataclass(frozen=True)
+class Files:
+    state: str
+    message: str
+    part: ty.Optional[str] = None
+    nova: ty.Optional[str] = None
+    root: ty.Optional[str] = None
+    #: When a file of the fix that services run was last written.
+    changed_at: ty.Optional[float] = None
+
+
+def service_beside(files: Files, args: argparse.Namespace) -> services.Service:
+    """Examine the service, and compare what it runs with the files."""
+    try:
+        service = services.examine(folder.find(args, args.nova))
+    except errors.Error as error:
+        service = services.Service(
+            services.UNKNOWN,
+            f'Cannot tell what nova-compute is running. {error}')
+    if service.alive and service.status:
+        # Only the full fix writes a status.
+        if files.state != ERROR and (
+            files.part != manifest.FULL or
+            service.status.started_at < (files.changed_at or 0)
+        ):
+            return services.Service(services.NEEDS_RESTART, (
+                "nova-compute started before Nova's files last changed. "
+                "Restart it."), service.status)
+    elif files.part == manifest.STABLE:
+        return services.Service(services.UNKNOWN, (
+            'Cannot tell what nova-compute is running: the stable part keeps '
+            'no status.'))
+    return service
+
+
+def as_json(files: Files, service: services.Service, ok: bool) -> str:
+    return json.dumps({
+        'version': VERSION,
+        'ok': ok,
+        'files': dataclasses.asdict(files),
+        'service': {
+            'state': service.state,
+            'message': service.message,
+            'status': service.status and service.status.document,
+        },
+    }, indent=2) + '\n'
+
+
+def as_text(files: Files, service: services.Service) -> str:
+    lines = [files.message]
+    if files.part or service.alive:
+        lines.append(service.message)
+    if service.alive and service.status:
+        lines += _details(service.status)
+    return ''.join(f'{text.printable(line)}\n' for line in lines)
+
+
+def _details(status: status_file.Status) -> ty.Iterator[str]:
+    sweep, last = status.sweep, status.sweep.last
+    if sweep.interval is None:
+        yield 'Sweep:       off'
+    else:
+        limit = 'no limit' if sweep.limit < 0 else f'limit {sweep.limit}'
+        held = '; HELD until "vifguard sweep --resume"' if sweep.held else ''
+        yield (
+            f'Sweep:       {sweep.action} every {sweep.interval:g} s, '
+            f'{limit}{held}')
+    if last:
+        outcome = last.error or text.count(last.ports, 'port')
+        yield (
+            f'Last sweep:  {services.ago(last.finished_at)}, {last.outcome}: '
+            f'{outcome}')
+    causes = collections.Counter(each.cause for each in status.pending)
+    if causes:
+        yield f'Pending:     {_tally(causes)}; see "vifguard pending"'
+    else:
+        yield 'Pending:     none'
+    yield f'Since start: {_tally(status.counters)}'
+
+
+def _tally(counts: ty.Mapping[str, int]) -> str:
+    return ', '.join(f'{name} {number}' for name, number in counts.items())

@@ -1,0 +1,52 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Read the configuration as nova-compute would."""
+
+import argparse
+import socket
+import typing as ty
+
+from vifguard import errors
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    # One list for both, because their order decides which value wins.
+    parser.add_argument(
+        '--config-file', metavar='FILE', dest='config_args', default=[],
+        action='append', type=lambda path: f'--config-file={path}',
+        help="a file that nova-compute reads; may be repeated (default: "
+             "Nova's usual files)")
+    parser.add_argument(
+        '--config-dir', metavar='DIR', dest='config_args',
+        action='append', type=lambda path: f'--config-dir={path}',
+        help='a directory of *.conf files; may be repeated')
+
+
+def read(config_args: ty.Sequence[str]) -> ty.Any:
+    """Return a ConfigOpts that knows host, my_ip and state_path."""
+    # Imported late, so that apply and revert start quickly.
+    from oslo_config import cfg
+
+    conf = cfg.ConfigOpts()
+    conf.register_opts([
+        cfg.StrOpt('host', default=socket.gethostname()),
+        cfg.StrOpt('my_ip'),
+        cfg.StrOpt('state_path')])
+    try:
+        conf(list(config_args), project='nova', prog='nova-compute')
+    except cfg.ConfigFileParseError as exc:
+        # Its message quotes the line, which may hold a password.
+        raise errors.Error(f'Cannot parse {exc.config_file}.') from None
+    except (cfg.Error, OSError, ValueError) as exc:
+        raise errors.Error(f'Cannot use the configuration: {exc}') from None
+    return conf
