@@ -66,11 +66,24 @@ class ApplyTest(base.CommandTestCase):
         self.assertEqual(before, base.snapshot(self.root))
         self.run_on_nova('revert')
 
+    def test_upgraded_nova_gets_the_hooks_of_its_new_release(self):
+        self.run_on_nova('apply', '--release=30')
+        base.write(self.root, base.STOCK)
+        self.run_on_nova('apply', '--force')
+        self.assertEqual((34,), self.table.call_args.args)
+
     def test_force_patches_an_upgraded_nova_again(self):
         self.run_on_nova('apply')
         self.assertIn('already', self.run_on_nova('apply', '--force'))
         newer = base.STOCK[base.MANAGER] + '# Newer.\n'
-        base.write(self.root, {**base.STOCK, base.MANAGER: newer})
+        base.write(self.root, {
+            **base.STOCK, base.MANAGER: newer.replace('work()', 'toil()')})
+        before = base.snapshot(self.root)
+        self.assertIn(
+            'not fit', self.run_on_nova('apply', '--force', status=1))
+        self.assertEqual(before, base.snapshot(self.root))
+
+        base.write(self.root, {base.MANAGER: newer})
         self.run_on_nova('apply', status=1)
         self.run_on_nova('apply', '--force')
         self.run_on_nova('status')

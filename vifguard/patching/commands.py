@@ -50,8 +50,7 @@ def plan_for(nova: tree.Tree, stable: bool = False) -> plan.Plan:
 def _find_nova(args: argparse.Namespace) -> tree.Tree:
     root = tree.locate(args.nova)
     if not args.release:
-        record = manifest.read(root)
-        return tree.identify(root, record.release if record else None)
+        return tree.identify(root, manifest.release(root))
     likely = tree.release_by_service_version(root)
     if likely and likely != args.release:
         LOG.warning(
@@ -88,8 +87,8 @@ class Apply(_NovaCommand):
             help='print the diff and change nothing')
         mode.add_argument(
             '--force', action='store_true',
-            help='if Nova was upgraded under the patch, first do what '
-                 '"revert --force" does')
+            help='after Nova was upgraded under the patch: take the files '
+                 'that changed as they are, and patch them again')
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:

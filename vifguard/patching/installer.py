@@ -66,8 +66,17 @@ class Installation:
         others = f' and {len(replaced) - 1} more' if replaced[1:] else ''
         raise errors.Error(
             f'{cause}: {replaced[0]}{others} in {self.nova.root} changed. '
-            f'Run "vifguard revert --force" to clear what is left of the '
-            f'patch, then "vifguard apply".')
+            f'Run "vifguard apply --force" to patch it again, or "vifguard '
+            f'revert --force" to clear what is left of the patch.')
+
+    def forget_replaced(self) -> ty.List[str]:
+        """Treat the files that changed since apply as Nova's own."""
+        replaced = self.replaced()
+        self.check_removable(replaced)
+        self.entries = {
+            path: entry for path, entry in self.entries.items()
+            if path not in replaced}
+        return replaced
 
     def changes_to(
         self, files: ty.Mapping[str, bytes], keep: ty.Collection[str] = (),
@@ -193,18 +202,16 @@ def _writing(nova: tree.Tree) -> ty.Iterator[Installation]:
 def apply(fix: plan.Plan, force: bool = False) -> bool:
     """Bring a Nova to this version's patch. Tell if any file changed.
 
-    :param force: if Nova was upgraded under the patch, first clear what is
-        left of it.
+    :param force: if Nova was upgraded under the patch, take the files that
+        changed for its new originals.
     """
     with _writing(fix.nova) as installation:
-        if force and installation.replaced():
-            _take_out(installation)
-            installation = Installation(fix.nova)
+        replaced = force and installation.forget_replaced()
         if installation.carries(fix):
             return False
         installation.check_stock_is_known()
         installation.check_intact()
-        if installation.was_made_from(fix):
+        if not replaced and installation.was_made_from(fix):
             return False
         files = fix.files(installation.stock)
         changes = installation.changes_to(files)
@@ -243,20 +250,16 @@ def revert(nova: tree.Tree, force: bool = False) -> bool:
             return False
         if not force:
             installation.check_intact()
-        _take_out(installation)
+        kept = installation.replaced()
+        installation.check_removable(kept)
+        transaction.commit(
+            nova.root,
+            [*installation.changes_to({}, keep=kept),
+             transaction.Change(manifest.PATH, None)],
+            prune=installation.folders)
+        for path in kept:
+            LOG.warning('Left as it is, since it changed: %s', path)
         return True
-
-
-def _take_out(installation: Installation) -> None:
-    kept = installation.replaced()
-    installation.check_removable(kept)
-    transaction.commit(
-        installation.nova.root,
-        [*installation.changes_to({}, keep=kept),
-         transaction.Change(manifest.PATH, None)],
-        prune=installation.folders)
-    for path in kept:
-        LOG.warning('Left as it is, since it changed: %s', path)
 
 
 def installed_part(nova: tree.Tree) -> ty.Optional[str]:

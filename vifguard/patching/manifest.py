@@ -124,3 +124,14 @@ def read(root: pathlib.Path) -> ty.Optional[Manifest]:
             f'{root / PATH} is damaged ({type(e).__name__}: {e}). '
             f'Uninstall Nova, delete what remains of {root / "nova"}, '
             f'and install Nova again.')
+
+
+def release(root: pathlib.Path) -> ty.Optional[int]:
+    """Return the release that apply used, unless Nova has changed since."""
+    record = read(root)
+    if record and all(
+        digest(tree.read(root / path)) == entry.patched
+        for path, entry in record.files.items()
+    ):
+        return record.release
+    return None
