@@ -19,6 +19,7 @@ releases is here.
 from __future__ import annotations
 
 from vifguard.patching import edits as e
+from vifguard.patching.table import rebuild
 
 MANAGER = 'nova/compute/manager.py'
 NETWORK_API = 'nova/network/neutron.py'
@@ -41,7 +42,7 @@ EVENT_HANDLER = 'ComputeManager._process_instance_vif_deleted_event'
 def steps(release: int) -> tuple[e.Step, ...]:
     """Return the commits of the series for this major version of Nova."""
     return (_client_exception(), _fixtures(release), _race(release),
-            _resources(release), _sweep())
+            _resources(release), _sweep(), rebuild.step(release))
 
 
 def _client_exception() -> e.Step:
