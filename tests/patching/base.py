@@ -24,6 +24,7 @@ import subprocess
 import fixtures
 import testtools
 
+from tools import tree as trees
 from vifguard import cli
 from vifguard import errors
 from vifguard.patching import edits as e
@@ -105,6 +106,14 @@ def contents(root):
     return {
         path: about[-1] for path, about in snapshot(root).items()
         if about[-1] is not None and 'vifguard' not in path}
+
+
+def real_nova(folder):
+    """Copy the installed Nova, less the bytecode that apply would delete."""
+    nova = trees.copy(folder)
+    for file in list(nova.root.rglob('*.pyc')):
+        file.unlink()
+    return nova
 
 
 def git(root, *arguments):

@@ -22,7 +22,6 @@ import venv
 import zipfile
 
 from tests.patching import base
-from tools import tree as trees
 
 CHECKOUT = pathlib.Path(__file__).resolve().parents[2]
 
@@ -39,7 +38,7 @@ class InstallTest(base.TestCase):
         self.venv = self.work / 'venv'
         venv.create(self.venv, symlinks=True)
         [self.site] = self.venv.glob('lib/python*/site-packages')
-        trees.copy(self.site)
+        base.real_nova(self.site)
         (self.site / 'libraries.pth').write_text(sysconfig.get_path('purelib'))
 
     def call(self, program, *arguments):

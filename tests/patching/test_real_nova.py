@@ -17,7 +17,6 @@ import subprocess
 import sys
 
 from tests.patching import base
-from tools import tree as trees
 from vifguard.patching import render
 from vifguard.patching import table
 from vifguard.patching import tree
@@ -27,7 +26,7 @@ from vifguard import payload
 class RealNovaTest(base.TestCase):
     def setUp(self):
         super().setUp()
-        self.nova = trees.copy(self.folder())
+        self.nova = base.real_nova(self.folder())
         self.root = self.nova.root
 
     def vifguard(self, *arguments, status=0):

@@ -19,7 +19,6 @@ import pathlib
 import zlib
 
 from tests.patching import base
-from tools import tree as trees
 from vifguard.patching import commands
 
 MANIFEST = 'nova/.vifguard-manifest.json'
@@ -57,10 +56,8 @@ def sha256(text):
 class UpgradeTest(base.TestCase):
     def setUp(self):
         super().setUp()
-        self.nova = trees.copy(self.folder())
+        self.nova = base.real_nova(self.folder())
         self.root = self.nova.root
-        for file in list(self.root.rglob('*.pyc')):
-            file.unlink()
         base.write(self.root, RECORD)
         self.stock = base.contents(self.root)
         self.old = {path: '# vifguard 1.0.0\n' for path in ADDED}

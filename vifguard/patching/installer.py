@@ -32,6 +32,10 @@ from vifguard.patching import tree
 LOG = logging.getLogger(__name__)
 
 
+def _apply_command(part: str) -> str:
+    return 'vifguard apply' + (' --stable' if part == manifest.STABLE else '')
+
+
 class Installation:
     """A Nova, with whatever an earlier apply did to it."""
 
@@ -66,8 +70,9 @@ class Installation:
         others = f' and {len(replaced) - 1} more' if replaced[1:] else ''
         raise errors.Error(
             f'{cause}: {replaced[0]}{others} in {self.nova.root} changed. '
-            f'Run "vifguard apply --force" to patch it again, or "vifguard '
-            f'revert --force" to clear what is left of the patch.')
+            f'Run "{_apply_command(self.manifest.part)} --force" to patch it '
+            f'again, or "vifguard revert --force" to clear what is left of '
+            f'the patch.')
 
     def forget_replaced(self) -> ty.List[str]:
         """Treat the files that changed since apply as Nova's own."""
@@ -286,8 +291,7 @@ def status(fix: plan.Plan) -> ty.Tuple[bool, str]:
             return False, f'{nova} is not patched. Run "vifguard apply".'
         version = installation.manifest.vifguard
         if not installation.was_made_from(fix):
-            flag = ' --stable' if fix.part == manifest.STABLE else ''
             return False, (
                 f'{nova} has another patch than this one (made by vifguard '
-                f'{version}). Run "vifguard apply{flag}".')
+                f'{version}). Run "{_apply_command(fix.part)}".')
         return True, f'{nova} is patched by vifguard {version} ({which}).'
