@@ -72,6 +72,9 @@ class GuardTestCase(testtools.TestCase):
             matches = all(
                 request.qs[key] == [state.get(key)]
                 for key in ('task_state', 'vm_state') if key in request.qs)
+            statuses = request.qs.get('status')
+            if statuses and state.get('status', 'active') not in statuses:
+                matches = False
             return {'servers': [{'id': self.server}] if matches else []}
 
         self.nova.get(

@@ -47,7 +47,8 @@ PROJECT = 'd' * 32
 CONFIG = """
 [DEFAULT]
 core_plugin = ml2
-service_plugins = router,trunk,vifguard
+service_plugins = router,trunk,qos,vifguard
+dns_domain = cloud.example.org.
 transport_url = fake:/
 state_path = {folder}
 api_paste_config = {prefix}/etc/neutron/api-paste.ini
@@ -59,6 +60,7 @@ connection = sqlite://
 [oslo_concurrency]
 lock_path = {folder}
 [ml2]
+extension_drivers = qos,subnet_dns_publish_fixed_ip
 mechanism_drivers = openvswitch
 type_drivers = local
 tenant_network_types = local
@@ -131,6 +133,8 @@ def unload_guard():
     guard = directory.get_plugin('vifguard')
     registry.unsubscribe_all(guard.before_delete)
     registry.unsubscribe_all(guard.before_update)
+    for wrapped in ('delete_port', 'update_port'):
+        vars(directory.get_plugin()).pop(wrapped, None)
 
 
 def reload_guard():

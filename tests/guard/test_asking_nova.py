@@ -62,12 +62,34 @@ class ServerStateTest(base.GuardTestCase):
         self.assertIn(api.NOVA_URL, self.log.output)
         self.assertNotIn('secret-token', self.log.output)
 
+    def test_advice_fits_a_server_that_nova_will_not_detach_from(self):
+        detach = f'openstack server remove port {self.server}'
+        for status, step in (
+            ('shelved', 'unshelve'), ('shelved_offloaded', 'unshelve'),
+            ('suspended', 'resume'), ('rescue', 'unrescue'),
+            ('verify_resize', 'resize confirm'),
+        ):
+            self.nova_lists_server(status=status)
+            self.assert_refused(
+                api.delete(self.port, api.ADMIN),
+                f'openstack server {step} {self.server}', detach)
+        self.nova_lists_server(status='error')
+        self.assert_refused(
+            api.delete(self.port, api.ADMIN), 'active, paused or stopped',
+            detach)
+
+    def test_failure_to_learn_the_status_leaves_the_usual_advice(self):
+        self.nova_lists_server()
+        self.nova.get(f'{self.servers_url}?status=active', status_code=503)
+        self.assert_refused(
+            api.delete(self.port, api.ADMIN), 'Detach it first')
+
     def test_every_question_has_the_timeout(self):
         self.configure(nova_timeout=3)
         self.nova_lists_server()
         self.assert_refused(api.delete(self.port, api.ADMIN))
         self.assertEqual(
-            [3, 3, 3], [call.timeout for call in self.nova.request_history])
+            [3] * 4, [call.timeout for call in self.nova.request_history])
 
 
 class NoServiceTokenTest(base.GuardTestCase):

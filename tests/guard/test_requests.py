@@ -55,12 +55,10 @@ class EnforceTest(base.GuardTestCase):
                     api.update(self.port, who, **change),
                     f'change {min(change)}', self.server)
 
-    def test_trunk_parent_gets_both_reasons(self):
+    def test_trunk_parent_gets_the_guards_reason(self):
         api.create('trunk', port_id=self.port['id'])
-        response = api.delete(self.port, api.ADMIN)
-        self.assertEqual(409, response.status_int)
-        self.assertIn('server remove port', response.text)
-        self.assertIn('trunk', response.text)
+        self.assert_refused(
+            api.delete(self.port, api.ADMIN), 'server remove port')
 
     def test_service_role_alone_is_not_nova(self):
         octavia = api.caller('octavia', 'admin,service')

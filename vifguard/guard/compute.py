@@ -17,6 +17,9 @@ security groups, and when every Neutron worker is waiting here, nobody is left
 to reply. The brief server list and the action log come from Nova's database.
 """
 
+from __future__ import annotations
+
+from collections.abc import Sequence
 import typing as ty
 
 from keystoneauth1 import adapter
@@ -92,6 +95,9 @@ class Server:
         if servers and servers[0]['id'] != self._id:
             raise NoAnswer("Neutron's [nova] account may not filter servers")
         return bool(servers)
+
+    def has_status(self, statuses: Sequence[str]) -> bool:
+        return self._is_listed(status=list(statuses))
 
     def is_going_or_gone(self) -> bool:
         """Is it being deleted, deleted, soft-deleted or unknown?"""

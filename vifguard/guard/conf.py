@@ -12,6 +12,8 @@
 
 """The ``[vifguard]`` options of neutron.conf."""
 
+from __future__ import annotations
+
 import dataclasses
 import typing as ty
 

@@ -12,17 +12,19 @@
 
 """Refuse to delete or disown a port that is attached to a Nova server."""
 
+from __future__ import annotations
+
 from collections import abc
+import contextlib
 import re
 import typing as ty
 
 from keystoneauth1 import exceptions as ks_exceptions
 from neutron_lib.callbacks import events
-from neutron_lib.callbacks import registry
-from neutron_lib.callbacks import resources
 from neutron_lib import constants
 from neutron_lib import context as n_context
 from neutron_lib import exceptions
+from neutron_lib.plugins import directory
 from neutron_lib.services import base
 from oslo_config import cfg
 from oslo_log import log as logging
@@ -30,20 +32,31 @@ from oslo_log import log as logging
 from vifguard import errors
 from vifguard.guard import compute
 from vifguard.guard import conf
+from vifguard.guard import veto
 
 LOG = logging.getLogger(__name__)
 
-Port = abc.Mapping[str, ty.Any]
+Port = ty.Mapping[str, ty.Any]
 
 _OWNER_FIELDS = ('device_id', 'device_owner')
 # As Nova writes it. Users can store any text there, and it goes into a URL.
 _SERVER_ID = re.compile(r'[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}')
+_DETACH = 'Detach it first'
+# Nova detaches a port only from a server with one of these statuses.
+_DETACHABLE = ('ACTIVE', 'PAUSED', 'SHUTOFF')
+# The "openstack server" command that leads there from other statuses.
+_FIRST_STEPS = {
+    'unshelve': ('SHELVED', 'SHELVED_OFFLOADED'),
+    'resume': ('SUSPENDED',),
+    'unrescue': ('RESCUE',),
+    'resize confirm': ('VERIFY_RESIZE',),
+}
 
 
 class PortAttachedToServer(exceptions.InUse):
     message = (
         'Cannot %(change)s port %(port)s: it is attached to server '
-        '%(server)s%(doubt)s. Detach it first: openstack server remove port '
+        '%(server)s%(doubt)s. %(advice)s: openstack server remove port '
         '%(server)s %(port)s')
 
 
@@ -78,10 +91,11 @@ class GuardPlugin(base.ServicePluginBase):
             self._stop(str(error))
         except (cfg.Error, ks_exceptions.ClientException) as error:
             self._stop(f'[nova] {error}')
-        registry.subscribe(
-            self.before_delete, resources.PORT, events.BEFORE_DELETE)
-        registry.subscribe(
-            self.before_update, resources.PORT, events.BEFORE_UPDATE)
+        ml2 = directory.get_plugin()
+        veto.subscribe(
+            self.before_delete, events.BEFORE_DELETE, ml2, 'delete_port')
+        veto.subscribe(
+            self.before_update, events.BEFORE_UPDATE, ml2, 'update_port')
         LOG.info('Guarding attached ports: mode = %s', cfg.CONF.vifguard.mode)
         if not self._settings.trust_server_actions:
             LOG.info(
@@ -141,6 +155,21 @@ class GuardPlugin(base.ServicePluginBase):
             context.global_request_id and
             server.is_acting_for(context.global_request_id, context.user_id))
 
+    def _advice(self, server_id: str) -> str:
+        """Return the words that lead up to the command for a detach."""
+        server = compute.Server(self._nova, server_id)
+        with contextlib.suppress(compute.NoAnswer):
+            if not server.has_status(_DETACHABLE):
+                for step, statuses in _FIRST_STEPS.items():
+                    if server.has_status(statuses):
+                        return (
+                            f'Run "openstack server {step} {server_id}", '
+                            f'wait for it to finish, and detach the port')
+                return (
+                    'Delete the server, or detach the port once the server '
+                    'is active, paused or stopped')
+        return _DETACH
+
     def _guard(
         self, context: n_context.Context, port: Port, change: str,
     ) -> None:
@@ -175,4 +204,5 @@ class GuardPlugin(base.ServicePluginBase):
              'account': _account(context), 'user': context.user_id,
              'project': context.project_id, 'detail': detail, **facts})
         if self._settings.enforce:
-            raise PortAttachedToServer(**facts)
+            advice = _DETACH if doubt else self._advice(port['device_id'])
+            veto.refuse(PortAttachedToServer(advice=advice, **facts))
