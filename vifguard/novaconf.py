@@ -13,6 +13,7 @@
 """Read the configuration as nova-compute would."""
 
 import argparse
+import os
 import socket
 import typing as ty
 
@@ -32,10 +33,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help='a directory of *.conf files; may be repeated')
 
 
-def read(config_args: ty.Sequence[str]) -> ty.Any:
-    """Return a ConfigOpts that knows host, my_ip and state_path."""
+def read(config_args: ty.Sequence[str], optional: bool = False) -> ty.Any:
+    """Return a ConfigOpts that knows host, my_ip and state_path.
+
+    :param optional: pass over the files that this user may not read
+    """
     # Imported late, so that apply and revert start quickly.
     from oslo_config import cfg
+
+    from vifguard import config_files
 
     conf = cfg.ConfigOpts()
     conf.register_opts([
@@ -43,10 +49,10 @@ def read(config_args: ty.Sequence[str]) -> ty.Any:
         cfg.StrOpt('my_ip'),
         cfg.StrOpt('state_path')])
     try:
-        conf(list(config_args), project='nova', prog='nova-compute')
-    except cfg.ConfigFileParseError as exc:
-        # Its message quotes the line, which may hold a password.
-        raise errors.Error(f'Cannot parse {exc.config_file}.') from None
+        files = config_files.find(config_args)
+        config_files.parse(conf, [
+            each for each in files
+            if not optional or os.access(each, os.R_OK)])
     except (cfg.Error, OSError, ValueError) as exc:
         raise errors.Error(f'Cannot use the configuration: {exc}') from None
     return conf

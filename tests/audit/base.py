@@ -12,15 +12,16 @@
 
 """A host to audit that needs neither libvirt nor OVS."""
 
+import contextlib
 import io
 import json
 import pathlib
 import random
 import sys
-import types
 from unittest import mock
 
 import fixtures
+from prometheus_client import parser as prometheus_parser
 import testtools
 
 from tests.audit import standins
@@ -30,6 +31,8 @@ from vifguard.audit import switch
 from vifguard import cli
 
 NO_DOMAIN = 42
+# libvirt's states, each with its reason.
+RUNNING, PAUSED, MIGRATING, SHUT_OFF = (1, 1), (3, 1), (3, 2), (5, 1)
 
 
 class LibvirtError(Exception):
@@ -45,6 +48,7 @@ class Domain:
         self.name = name
         self.ports = ports
         self.nova = True
+        self.live_state = RUNNING
         self.live = [standins.nic_xml(port) for port in ports]
         self.persistent = list(self.live)
         self.metadata = [port['id'] for port in ports]
@@ -57,8 +61,8 @@ class Domain:
         self.live.pop()
         self.persistent.pop()
 
-    def isActive(self):
-        return self.live is not None
+    def state(self):
+        return SHUT_OFF if self.live is None else self.live_state
 
     def isPersistent(self):
         return self.persistent is not None
@@ -84,12 +88,11 @@ class AuditTestCase(testtools.TestCase):
         self.conf.write_text(self.cloud.nova_conf())
 
         self.domains = []
-        self.libvirt = types.SimpleNamespace(
-            libvirtError=LibvirtError, VIR_ERR_NO_DOMAIN=NO_DOMAIN,
-            VIR_DOMAIN_XML_INACTIVE=2, registerErrorHandler=mock.Mock(),
-            openReadOnly=mock.Mock())
-        self.libvirt.openReadOnly().listAllDomains = lambda: self.domains
-        self.set_module('libvirt', self.libvirt)
+        self.set_up_libvirt()
+        pyroute2 = mock.MagicMock(NetlinkError=OSError)
+        self.set_module('pyroute2', pyroute2)
+        self.netlink = pyroute2.IPRoute().__enter__()
+        self.netlink.link_lookup.return_value = []
 
         self.plugs = []
         self.switch_class = self.useFixture(
@@ -98,6 +101,8 @@ class AuditTestCase(testtools.TestCase):
         self.switch.plugs.side_effect = lambda: list(self.plugs)
         self.switch.remove.side_effect = self.plugs.remove
         self.switch.network_ids.return_value = set()
+        self.switch.has_port.return_value = False
+        self.switch.chassis.return_value = ''
 
         # What happens on the host during each wait between two looks.
         self.meanwhile = []
@@ -108,6 +113,14 @@ class AuditTestCase(testtools.TestCase):
 
         self.vm = self.boot('web')
         self.port = self.vm.ports[-1]
+
+    def set_up_libvirt(self):
+        self.libvirt = mock.Mock(
+            libvirtError=LibvirtError, VIR_ERR_NO_DOMAIN=NO_DOMAIN,
+            VIR_DOMAIN_XML_INACTIVE=2, VIR_DOMAIN_SHUTOFF=SHUT_OFF[0],
+            VIR_DOMAIN_PAUSED=PAUSED[0], VIR_DOMAIN_PAUSED_USER=PAUSED[1])
+        self.libvirt.openAuth().listAllDomains = lambda: self.domains
+        self.set_module('libvirt', self.libvirt)
 
     def set_module(self, name, module):
         if name in sys.modules:
@@ -123,6 +136,13 @@ class AuditTestCase(testtools.TestCase):
 
     def delete_port(self, port):
         del self.cloud.ports[port['id']]
+
+    def add_port(self, guest, *nic, **fields):
+        """Give the guest a new port, with its NIC and OVS port."""
+        port = self.new_port(guest.uuid, **fields)
+        guest.add_nic(standins.nic_xml(port, *nic))
+        self.plug(port)
+        return port
 
     def plug(self, port, name=None):
         self.plugs.append(model.Plug(
@@ -145,9 +165,21 @@ class AuditTestCase(testtools.TestCase):
         app.command_manager.add_command('audit', command.Audit)
         if config:
             args = ('--config-file', str(self.conf), *args)
-        status = app.run(['audit', *args])
+        try:
+            with contextlib.redirect_stderr(app.stderr):
+                status = app.run(['audit', *args])
+        except SystemExit as exc:
+            status = exc.code
         self.out, self.err = app.stdout.getvalue(), app.stderr.getvalue()
         return status
+
+    def metric(self, name):
+        """Return the last audit's samples, by the values of their labels."""
+        return {
+            tuple(sample.labels.values()): sample.value for family
+            in prometheus_parser.text_string_to_metric_families(self.out)
+            for sample in family.samples
+            if sample.name == f'vifguard_audit_{name}'}
 
     def assertFinds(self, *expected, args=()):
         """Take (problem, port) pairs, and return the findings."""

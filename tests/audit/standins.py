@@ -15,11 +15,7 @@
 import collections
 from http import server as http_server
 import json
-import os
-import shutil
-import subprocess
 import threading
-import time
 from urllib import parse
 import uuid
 from xml.sax import saxutils
@@ -48,12 +44,12 @@ def make_id(rng):
     return str(uuid.UUID(int=rng.getrandbits(128), version=4))
 
 
-def make_port(rng, server):
+def make_port(rng, server, host=HOST):
     octets = ':'.join(f'{rng.getrandbits(8):02x}' for _ in range(5))
     return {
         'id': make_id(rng), 'mac_address': f'fa:{octets}', 'device_id': server,
         'device_owner': 'compute:nova', 'revision_number': 1,
-        'binding:host_id': HOST, 'binding:vif_type': 'ovs',
+        'binding:host_id': host, 'binding:vif_type': 'ovs',
         'binding:vnic_type': 'normal', 'binding:profile': {}}
 
 
@@ -88,11 +84,16 @@ def domain_xml(server, name, nics, port_ids=(), nova=True):
 
 
 class Cloud(fixtures.Fixture):
-    """Keystone's login and Neutron's read-only calls, on loopback."""
+    """Keystone's login, Nova's hosts and Neutron's reads, on loopback."""
 
     def _setUp(self):
         self.ports = {}
         self.networks = set()
+        self.hosts = [HOST]
+        # Each agent's host, by its id.
+        self.agents = {}
+        # The second host of a port that is moving, by the port's id.
+        self.inactive_bindings = {}
         self.admin = True
         self.password = PASSWORD
         # By the start of a path: the (status, body) to answer with.
@@ -100,7 +101,7 @@ class Cloud(fixtures.Fixture):
         self.requests = []
         self._index = None
 
-        httpd = http_server.ThreadingHTTPServer(('127.0.0.1', 0), _Handler)
+        httpd = _Server(('127.0.0.1', 0), _Handler)
         httpd.cloud = self
         self.url = f'http://127.0.0.1:{httpd.server_port}'
         threading.Thread(
@@ -110,6 +111,13 @@ class Cloud(fixtures.Fixture):
 
     def nova_conf(self):
         return NOVA_CONF.format(host=HOST, url=self.url, password=PASSWORD)
+
+    def clouds_yaml(self):
+        return json.dumps({'clouds': {'mine': {
+            'auth_type': 'v3password',
+            'auth': {
+                'auth_url': f'{self.url}/v3', 'user_id': 'admin',
+                'password': PASSWORD, 'project_id': 'admin'}}}})
 
     def freeze(self):
         """Index the ports, which must not change from here on."""
@@ -130,7 +138,8 @@ class Cloud(fixtures.Fixture):
                      for each in ('internal', 'public')]
         return 201, {'token': {
             'expires_at': '2999-01-01T00:00:00Z', 'methods': ['password'],
-            'catalog': [{'type': 'network', 'endpoints': endpoints}]}}
+            'catalog': [{'type': each, 'endpoints': endpoints}
+                        for each in ('network', 'compute')]}}
 
     def get(self, target):
         self.requests.append(target)
@@ -146,6 +155,20 @@ class Cloud(fixtures.Fixture):
             return 200, {'ports': [
                 self._view(port, fields)
                 for value in values for port in index[field, value]]}
+        if url.path == '/os-services':
+            if not self.admin:
+                return 403, {'forbidden': {'message': 'Not allowed.'}}
+            return 200, {'services': [{'host': each} for each in self.hosts]}
+        if url.path == '/v2.0/agents':
+            return 200, {'agents': [
+                {'id': agent} for agent, host in self.agents.items()
+                if self.admin and [host] == query['host']]}
+        if url.path.endswith('/bindings'):
+            key = url.path.split('/')[-2]
+            hosts = (self.ports[key]['binding:host_id'],
+                     self.inactive_bindings.get(key))
+            return 200, {'bindings': [
+                {'host': each} for each in hosts if each]}
         collection, _, key = url.path.rpartition('/')
         if collection == '/v2.0/ports' and key in self.ports:
             return 200, {'port': self._view(self.ports[key], self.ports[key])}
@@ -159,6 +182,10 @@ class Cloud(fixtures.Fixture):
         return {
             field: port[field] for field in fields
             if field in port and (self.admin or 'binding:' not in field)}
+
+
+class _Server(http_server.ThreadingHTTPServer):
+    request_queue_size = 128
 
 
 class _Handler(http_server.BaseHTTPRequestHandler):
@@ -180,38 +207,3 @@ class _Handler(http_server.BaseHTTPRequestHandler):
 
     def log_message(self, *args):
         pass
-
-
-class Ovsdb(fixtures.Fixture):
-    """A real ovsdb-server with an empty br-int, and no switch behind it."""
-
-    @staticmethod
-    def executable():
-        path = os.pathsep.join([os.environ.get('PATH', ''), '/usr/sbin'])
-        return shutil.which('ovsdb-server', path=path)
-
-    def _setUp(self):
-        folder = self.useFixture(fixtures.TempDir()).path
-        self.address = f'unix:{folder}/db.sock'
-        subprocess.run(['ovsdb-tool', 'create', f'{folder}/db'], check=True)
-        process = subprocess.Popen(
-            [self.executable(), f'{folder}/db', f'--remote=p{self.address}',
-             f'--unixctl={folder}/ctl', '--verbose=off'])
-        self.addCleanup(process.wait)
-        self.addCleanup(process.kill)
-        for _ in range(1000):
-            if os.path.exists(f'{folder}/ctl'):
-                break
-            time.sleep(0.01)
-        self.vsctl('--retry', 'init', '--', 'add-br', 'br-int')
-
-    def vsctl(self, *args):
-        return subprocess.check_output(
-            ['ovs-vsctl', f'--db={self.address}', '--no-wait', '--timeout=600',
-             *args], text=True)
-
-    def add_port(self, name, ids, *settings):
-        self.vsctl(
-            'add-port', 'br-int', name, '--', 'set', 'Interface', name,
-            'mtu_request=1500', *settings,
-            *(f'external_ids:{key}="{value}"' for key, value in ids.items()))

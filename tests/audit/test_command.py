@@ -23,6 +23,8 @@ import threading
 import yaml
 
 from tests.audit import base
+from tests.audit import standins
+from vifguard.audit import model
 from vifguard.audit import switch
 
 
@@ -82,6 +84,27 @@ class OutputTest(base.AuditTestCase):
             'libvirt', 'neutronclient', 'keystoneauth1', 'oslo_config'})
 
 
+class MetricsTest(base.AuditTestCase):
+    def test_counts_by_problem(self):
+        self.delete_port(self.port)
+        self.assertEqual(3, self.audit('-f', 'prometheus'))
+        self.assertEqual(
+            {(standins.HOST, each.value): int(each.value == 'port-gone')
+             for each in model.Problem}, self.metric('findings'))
+        self.assertEqual({(standins.HOST,): 1}, self.metric('success'))
+
+    def test_host_that_cannot_be_judged_has_no_zeros(self):
+        self.cloud.admin = False
+        self.assertEqual(1, self.audit('-f', 'prometheus'))
+        self.assertEqual({}, self.metric('findings'))
+        self.assertEqual({(standins.HOST,): 0}, self.metric('success'))
+
+    def test_error_is_a_metric_too(self):
+        self.conf.write_text('nonsense')
+        self.assertEqual(1, self.audit('-f', 'prometheus'))
+        self.assertEqual({(): 0}, self.metric('success'))
+
+
 class FailureTest(base.AuditTestCase):
     def use_endpoint(self, listen):
         peer = socket.socket()
@@ -113,18 +136,22 @@ class FailureTest(base.AuditTestCase):
         self.assertFails('credentials for Neutron were refused')
 
     def test_libvirt_down(self):
-        self.libvirt.openReadOnly.side_effect = base.LibvirtError('No socket')
+        self.libvirt.openAuth.side_effect = base.LibvirtError('No socket')
         self.assertFails('Cannot read libvirt at qemu:///system: No socket')
 
     def test_libvirt_silent(self):
         finished = threading.Event()
         self.addCleanup(finished.set)
-        self.libvirt.openReadOnly.side_effect = lambda uri: finished.wait(60)
+        self.libvirt.openAuth.side_effect = lambda *args: finished.wait(60)
         self.assertFails('did not answer within 0.01 s', '--timeout', '0.01')
 
     def test_libvirt_binding_missing(self):
         self.set_module('libvirt', None)
-        self.assertFails('install libvirt-python')
+        self.assertFails("pip install '.[audit]'")
+
+    def test_sdk_missing(self):
+        self.set_module('openstack', None)
+        self.assertFails("pip install '.[audit]'", '--os-cloud', 'mine')
 
     def test_host_without_ovs_is_audited_and_says_so(self):
         self.switch.plugs.side_effect = switch.Absent('No OVSDB.')

@@ -64,7 +64,7 @@ class DeleteTest(base.AuditTestCase):
     def test_port_that_a_domain_takes_up_at_the_last_moment_is_kept(self):
         port = self.leftover()
         taker = base.Domain(standins.make_id(self.rng), 'late', [port])
-        self.libvirt.openReadOnly().listAllDomains = mock.Mock(
+        self.libvirt.openAuth().listAllDomains = mock.Mock(
             side_effect=[self.domains, self.domains, [taker]])
         self.assertEqual(3, self.audit('--delete'))
         self.switch.remove.assert_not_called()
@@ -89,12 +89,28 @@ class DeleteTest(base.AuditTestCase):
         self.assertFails('No column prot', '--delete', '-c', 'prot')
         self.switch.remove.assert_not_called()
 
+    def tap_leftover(self, carrier):
+        tap = standins.device(self.leftover())
+        self.netlink.link_lookup = lambda ifname: {tap: [7]}[ifname]
+        self.netlink.get_links.return_value = [
+            mock.Mock(get_attr={'IFLA_CARRIER': carrier}.get)]
+
+    def test_tap_that_os_vif_made_goes_too(self):
+        self.tap_leftover(carrier=0)
+        self.assertEqual(4, self.audit('--delete'))
+        self.netlink.link.assert_called_once_with('del', index=7)
+
+    def test_tap_that_a_process_holds_is_kept(self):
+        self.tap_leftover(carrier=1)
+        self.assertEqual(1, self.audit('--delete'))
+        self.assertIn('is in use', self.err)
+        self.netlink.link.assert_not_called()
+        self.switch.remove.assert_not_called()
+
     def hybrid_leftover(self, *members):
         """Return netlink, where the bridge has index 1 and the veth 2."""
         port = self.leftover('qvo')
-        pyroute2 = mock.MagicMock(NetlinkError=OSError)
-        self.set_module('pyroute2', pyroute2)
-        netlink = pyroute2.IPRoute().__enter__()
+        netlink = self.netlink
         indexes = {
             standins.device(port, 'qbr'): [1],
             standins.device(port, 'qvo'): [2]}

@@ -28,7 +28,8 @@ class FaultTest(base.AuditTestCase):
             'mac': self.port['mac_address'],
             'device': standins.device(self.port), 'problem': 'port-gone',
             'detail': 'Live and persistent NIC of a deleted port.',
-            'remedy': 'Patch Nova, or hard-reboot the server.',
+            'remedy': 'Hard-reboot the server, or wait for the sweep of a '
+                      'patched Nova (see vifguard pending).',
         }], self.assertFinds(('port-gone', self.port)))
 
     def test_persistent_only_nic_is_named_by_the_metadata(self):
@@ -65,7 +66,13 @@ class FaultTest(base.AuditTestCase):
 
     def test_disowned_port(self):
         self.port['device_id'] = ''
-        self.assertFinds(('port-disowned', self.port))
+        [finding] = self.assertFinds(('port-disowned', self.port))
+        self.assertIn(f'port set --device {self.vm.uuid}', finding['remedy'])
+
+    def test_disowned_port_with_no_binding_cannot_be_given_back(self):
+        self.port.update({'device_id': '', 'binding:host_id': ''})
+        [finding] = self.assertFinds(('port-disowned', self.port))
+        self.assertEqual('Hard-reboot the server.', finding['remedy'])
 
     def test_disowned_port_is_found_by_mac_when_nothing_names_it(self):
         port = self.new_port('')
@@ -82,9 +89,7 @@ class FaultTest(base.AuditTestCase):
 
     def test_new_port_with_the_zombies_mac_does_not_hide_it(self):
         self.delete_port(self.port)
-        twin = self.new_port(
-            self.vm.uuid, mac_address=self.port['mac_address'])
-        self.vm.add_nic(standins.nic_xml(twin))
+        twin = self.add_port(self.vm, mac_address=self.port['mac_address'])
         self.assertFinds(
             ('port-gone', self.port), ('duplicate-mac', self.port),
             ('duplicate-mac', twin))
@@ -103,6 +108,16 @@ class FaultTest(base.AuditTestCase):
             port['binding:host_id'] = 'compute-1.example.org'
         self.vm.drop_nic()
         self.assertFinds(('nic-missing', self.port))
+
+    def test_unbound_port_is_not_mended_by_a_reboot(self):
+        port = self.new_port(self.vm.uuid, **{
+            'binding:host_id': '', 'binding:vif_type': 'unbound'})
+        [finding] = self.assertFinds(('nic-missing', port))
+        self.assertIn('do not reboot', finding['remedy'])
+
+    def test_live_nic_without_ovs_port(self):
+        self.plugs.pop()
+        self.assertFinds(('ovs-missing', self.port))
 
     def test_ovs_port_that_outlived_its_server(self):
         other = self.boot('db')
@@ -137,6 +152,7 @@ class HealthyTest(base.AuditTestCase):
 
     def test_slow_attach(self):
         port = self.new_port(self.vm.uuid)
+        self.plug(port)
         self.meanwhile = [lambda: None] * 10 + [
             lambda: self.vm.add_nic(standins.nic_xml(port))]
         self.assertClean()
@@ -160,21 +176,6 @@ class HealthyTest(base.AuditTestCase):
         self.meanwhile = [self.vm.drop_nic]
         self.assertClean()
 
-    def test_incoming_migration(self):
-        arriving, expected = self.boot('arriving'), self.boot('expected')
-        arriving.persistent = None
-        self.domains.remove(expected)
-        for port in arriving.ports + expected.ports:
-            port['binding:host_id'] = 'compute-2'
-        self.assertClean()
-
-    def test_server_that_moved_away_and_gained_a_port(self):
-        moved = self.boot('moved')
-        moved.live = None
-        for port in [*moved.ports, self.new_port(moved.uuid)]:
-            port['binding:host_id'] = 'compute-2'
-        self.assertClean()
-
     def test_vf_unplugged_for_a_migration(self):
         self.new_port(self.vm.uuid, **{
             'binding:vnic_type': 'direct',
@@ -183,6 +184,8 @@ class HealthyTest(base.AuditTestCase):
 
     def test_vf_unplugged_for_a_suspend(self):
         self.new_port(self.vm.uuid, **{'binding:vnic_type': 'direct'})
+        self.vm.live_state = base.MIGRATING  # Saving its memory.
+        self.assertClean()
         self.vm.live = None
         self.assertClean()
 
@@ -192,7 +195,7 @@ class HealthyTest(base.AuditTestCase):
         self.assertClean()
 
     def test_macvtap_is_one_nic_under_two_names(self):
-        port = self.new_port(self.vm.uuid)
+        port = self.new_port(self.vm.uuid, **{'binding:vif_type': 'hw_veb'})
         self.vm.live.append(
             standins.nic_xml(port, 'direct', '<target dev="macvtap0"/>'))
         self.vm.persistent.append(standins.nic_xml(port, 'direct', ''))
@@ -213,9 +216,23 @@ class HealthyTest(base.AuditTestCase):
         self.assertClean()
 
     def test_same_mac_in_two_servers(self):
-        other = self.boot('db')
-        other.add_nic(standins.nic_xml(
-            self.new_port(other.uuid, mac_address=self.port['mac_address'])))
+        self.add_port(self.boot('db'), mac_address=self.port['mac_address'])
+        self.assertClean()
+
+    def test_bonded_vfs_with_one_mac(self):
+        for _ in range(2):
+            self.add_port(
+                self.vm, 'hostdev', '', mac_address='fa:16:3e:00:00:01')
+        self.assertClean()
+
+    def test_stopped_server_needs_no_ovs_port(self):
+        self.vm.live = None
+        self.plugs.clear()
+        self.assertClean()
+
+    def test_nic_behind_a_per_port_bridge(self):
+        self.plugs.pop()
+        self.switch.has_port.return_value = True
         self.assertClean()
 
     def test_domain_deleted_while_being_read(self):
@@ -244,6 +261,28 @@ class WitnessTest(base.AuditTestCase):
         self.cloud.networks.add('private')
         self.switch.network_ids.return_value = {'private'}
         self.assertFinds(*(('port-gone', port) for port in self.vm.ports))
+
+    def drain(self):
+        self.domains.clear()
+        self.cloud.ports.clear()
+        self.cloud.agents['chassis-1'] = standins.HOST
+
+    def test_ovn_agent_vouches_for_a_drained_host(self):
+        self.drain()
+        self.switch.chassis.return_value = 'chassis-1'
+        self.assertFinds(*(('ovs-leftover', port) for port in self.vm.ports))
+        self.cloud.admin = False
+        self.assertFails('Cannot tell')
+
+    def test_agent_of_another_chassis_is_no_witness(self):
+        self.drain()
+        self.switch.chassis.return_value = 'chassis-2'
+        self.assertFails('Cannot tell')
+
+    def test_agent_is_no_witness_against_a_nic(self):
+        self.cloud.ports.clear()
+        self.cloud.agents['namesake'] = standins.HOST
+        self.assertFails('Cannot tell')
 
     def test_404_from_a_proxy_is_not_gone(self):
         self.delete_port(self.port)

@@ -12,7 +12,7 @@
 
 """nova.conf and clouds.yaml, as people and deployment tools write them."""
 
-import json
+from unittest import mock
 
 import fixtures
 
@@ -55,8 +55,26 @@ class SettingsTest(base.AuditTestCase):
             '[libvirt]\nconnection_uri = test:///default\n'
             '[os_vif_ovs]\novsdb_connection = tcp:$my_ip:1'))
         self.assertClean(config=False)
-        self.libvirt.openReadOnly.assert_called_with('test:///default')
-        self.switch_class.assert_called_with(['tcp:127.0.0.1:1'], 20)
+        self.libvirt.openAuth.assert_called_with(
+            'test:///default', mock.ANY, self.libvirt.VIR_CONNECT_RO)
+        self.switch_class.assert_called_with(['tcp:127.0.0.1:1'], 20, None)
+
+    def test_usual_folder_is_read_before_a_named_file(self):
+        self.write('.nova/nova.conf', '')
+        self.write('.nova/nova.conf.d/uri.conf', (
+            '[libvirt]\nconnection_uri = test:///default\n'
+            '[neutron]\npassword = stale'))
+        self.assertClean()
+        self.assertEqual(
+            'test:///default', self.libvirt.openAuth.call_args[0][0])
+
+    def test_no_copy_of_a_file_is_left_behind(self):
+        scratch = self.folder / 'tmp'
+        scratch.mkdir()
+        self.useFixture(fixtures.MonkeyPatch('tempfile.tempdir', str(scratch)))
+        self.assertClean()
+        self.assertFails('line 1', '--config-file', self.write('bad', 'x'))
+        self.assertEqual([], list(scratch.iterdir()))
 
     def test_auth_section(self):
         self.conf.write_text(self.cloud.nova_conf().replace(
@@ -101,11 +119,7 @@ class SettingsTest(base.AuditTestCase):
             'OS_CLIENT_CONFIG_FILE', self.write('clouds.yaml', content)))
 
     def test_os_cloud(self):
-        self.use_clouds_yaml(json.dumps({'clouds': {'mine': {
-            'auth_type': 'v3password',
-            'auth': {
-                'auth_url': f'{self.cloud.url}/v3', 'user_id': 'admin',
-                'password': standins.PASSWORD, 'project_id': 'admin'}}}}))
+        self.use_clouds_yaml(self.cloud.clouds_yaml())
         self.assertClean('--os-cloud', 'mine')
         self.assertFails('Cloud yours was not found', '--os-cloud', 'yours')
 

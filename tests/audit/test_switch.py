@@ -19,17 +19,19 @@ import threading
 import fixtures
 import testtools
 
+from tests.audit import daemons
 from tests.audit import standins
 from vifguard.audit import model
+from vifguard.audit import ovsdb
 from vifguard.audit import switch
 from vifguard import errors
 
 
-@testtools.skipUnless(standins.Ovsdb.executable(), 'needs ovsdb-server')
+@daemons.needs('ovsdb-server')
 class RealOvsdbTest(testtools.TestCase):
     def setUp(self):
         super().setUp()
-        self.ovsdb = self.useFixture(standins.Ovsdb())
+        self.ovsdb = self.useFixture(daemons.Ovsdb())
         # The first address shows that an absent one is passed over.
         self.switch = switch.Switch(
             [self.ovsdb.address + '.absent', self.ovsdb.address], 60)
@@ -49,6 +51,17 @@ class RealOvsdbTest(testtools.TestCase):
             [self.plug, model.Plug('tap2', 'port', '', 'old')],
             sorted(self.switch.plugs()))
 
+    def test_has_port_sees_a_patch_port(self):
+        self.ovsdb.add_port('ibp', {'iface-id': 'port'}, 'type=patch')
+        self.assertTrue(self.switch.has_port('port'))
+        self.assertFalse(self.switch.has_port('other'))
+
+    def test_chassis_is_known_only_with_ovn(self):
+        self.ovsdb.vsctl('set', 'Open', '.', 'external_ids:system-id=abc')
+        self.assertEqual('', self.switch.chassis())
+        self.ovsdb.vsctl('set', 'Open', '.', 'external_ids:ovn-remote=unix')
+        self.assertEqual('abc', self.switch.chassis())
+
     def test_network_ids(self):
         self.ovsdb.vsctl('set', 'Port', 'tap1', 'other_config:net_uuid=net')
         self.assertEqual({'net'}, self.switch.network_ids())
@@ -64,6 +77,35 @@ class RealOvsdbTest(testtools.TestCase):
             errors.Error, self.switch.remove,
             self.plug._replace(port_id='earlier'))
         self.assertEqual([self.plug], self.switch.plugs())
+
+
+@daemons.needs('ovsdb-server', 'openssl')
+class TlsTest(testtools.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.pki = self.useFixture(daemons.Pki())
+        self.ovsdb = self.useFixture(daemons.Ovsdb(self.pki))
+        self.ovsdb.add_port('tap1', {'iface-id': 'port', 'vm-uuid': 'server'})
+
+    def plugs(self, *files):
+        tls = ovsdb.tls_context(*files) if files else None
+        return switch.Switch([self.ovsdb.ssl_address], 60, tls).plugs()
+
+    def test_reads(self):
+        [plug] = self.plugs(self.pki.key, self.pki.cert, self.pki.ca)
+        self.assertEqual('tap1', plug.name)
+
+    def test_failures_name_their_cause(self):
+        ours, other = self.pki, self.useFixture(daemons.Pki())
+        for files, cause in (
+            ((), 'needs --ovsdb-key'),
+            ((ours.key, ours.cert, other.ca), 'certificate verify failed'),
+            ((other.key, other.cert, ours.ca), self.ovsdb.ssl_address),
+            ((other.key, ours.cert, ours.ca), f'with {other.key}'),
+            ((ours.key, ours.cert, ours.ca + '.absent'), '.absent for OVSDB'),
+        ):
+            error = self.assertRaises(errors.Error, self.plugs, *files)
+            self.assertIn(cause, str(error))
 
 
 class TransportTest(testtools.TestCase):

@@ -16,14 +16,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from collections.abc import Sequence
+import contextlib
 import dataclasses
 import time
+import typing as ty
 
 from vifguard.audit import compare
 from vifguard.audit import deadline
+from vifguard.audit import devices
 from vifguard.audit import host as host_view
-from vifguard.audit import hybrid
 from vifguard.audit import hypervisor
+from vifguard.audit import identity
 from vifguard.audit import model
 from vifguard.audit import neutron
 from vifguard.audit import switch
@@ -36,8 +39,9 @@ MISSING_NIC_WAITS = 12
 
 _NO_WITNESS = (
     'Cannot tell which ports are gone: Neutron shows no admin-only field of '
-    'any port or network of this host. It may be the wrong Neutron, the '
-    'account may lack admin rights, or the host may have no port left.')
+    'any port or network of this host, and no agent that vouches for it. It '
+    'may be the wrong Neutron, or the account may lack admin rights.')
+_DELETABLE = (model.Problem.OVS_LEFTOVER, model.Problem.OVS_STALE)
 
 
 @dataclasses.dataclass
@@ -57,7 +61,7 @@ class Report:
 
 @dataclasses.dataclass
 class Auditor:
-    host_name: str
+    me: identity.Identity
     libvirt: hypervisor.Hypervisor
     ovsdb: switch.Switch | None
     # Whether the user named the OVSDB, so that its absence is an error.
@@ -65,6 +69,8 @@ class Auditor:
     api: neutron.Neutron
     settle: float
     progress: Callable[[str], None]
+    # Entered for each wait between two looks.
+    idle: Callable[[], ty.ContextManager[None]] = contextlib.nullcontext
     report: Report = dataclasses.field(default_factory=Report)
 
     def run(self, names: Sequence[str], delete: bool) -> Report:
@@ -73,7 +79,7 @@ class Auditor:
         ovsdb_expected = self.ovsdb is not None
         host = self._read_host()
         servers = host.select(names) if names else host.servers()
-        look = compare.Look(host, servers, self.api)
+        look = compare.Look(host, servers, self.api, self.me)
         report.servers = len(look.guests)
         report.nics = sum(len(guest.nics) for guest in look.guests)
         report.plugs = sum(plug.server in servers for plug in host.plugs)
@@ -84,6 +90,10 @@ class Auditor:
                 "Cannot tell whether OVS ports are left over: this host's "
                 "servers use OVS. Give its address with --ovsdb.")
         suspects = self._suspects(look)
+        if not (look.knows_host or report.failures):
+            report.notes.append(
+                f'Neutron knows no host {text.cause(self.me.name)}, so '
+                f'servers and ports that have moved away were not looked for.')
         del host, look  # Before the second look doubles the memory.
 
         report.findings = sorted(self._lasting(suspects), key=lambda each: (
@@ -111,10 +121,11 @@ class Auditor:
 
     def _suspects(self, look: compare.Look) -> set[model.Finding]:
         suspects = set(look.duplicate_macs())
-        if look.is_believable(self.ovsdb.network_ids if self.ovsdb else set):
+        if look.is_believable(self.ovsdb):
             suspects.update(
-                look.stray_nics(), look.leftover_plugs(),
-                look.missing_nics(self.host_name))
+                look.stray_nics(), look.unused_plugs(), look.missing_nics(),
+                look.guests_elsewhere(),
+                look.missing_plugs(self.ovsdb) if self.ovsdb else ())
         else:
             self.report.fail(_NO_WITNESS)
         return suspects
@@ -128,7 +139,7 @@ class Auditor:
             if not missing:
                 break
             look = self._look_again(missing, waits)
-            missing &= set(look.missing_nics(self.host_name))
+            missing &= set(look.missing_nics())
         suspects |= missing
         if not suspects:
             return suspects
@@ -141,16 +152,18 @@ class Auditor:
         self.progress(
             f'Watching {text.count(len(suspects), "suspect")} for up to '
             f'{waits * self.settle:g} s')
-        time.sleep(self.settle)
+        with self.idle():
+            time.sleep(self.settle)
         return compare.Look(
-            self._read_host(), {each.server for each in suspects}, self.api)
+            self._read_host(), {each.server for each in suspects}, self.api,
+            self.me)
 
     def _delete_leftovers(self) -> None:
         findings = self.report.findings
         leftovers = {
             (each.device, each.port): index
             for index, each in enumerate(findings)
-            if each.problem is model.Problem.OVS_LEFTOVER}
+            if each.problem in _DELETABLE}
         if not leftovers or self.ovsdb is None:
             return
         # A domain may have been defined while Neutron was answering.
@@ -160,8 +173,13 @@ class Auditor:
                 continue
             self.progress(f'Deleting {plug.name}')
             try:
+                if findings[index].problem is model.Problem.OVS_STALE:
+                    # Unlike a deleted port, this one can come back.
+                    port = self.api.confirm(plug.port_id)
+                    if port and not self.me.has_left(port):
+                        continue
                 # The OVS port last: it is how the next audit finds the rest.
-                hybrid.remove(plug)
+                devices.remove(plug)
                 self.ovsdb.remove(plug)
             except errors.Error as exc:
                 self.report.fail(

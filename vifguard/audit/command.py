@@ -16,7 +16,6 @@ from __future__ import annotations
 
 import argparse
 import io
-import logging
 import typing as ty
 
 from cliff import lister
@@ -24,18 +23,13 @@ from cliff import lister
 from vifguard.audit import output
 from vifguard.audit import text
 from vifguard import errors
-
-if ty.TYPE_CHECKING:
-    from vifguard.audit import auditor
+from vifguard import novaconf
 
 # As in nova-manage placement audit.
 CLEAN, ERROR, FOUND, DELETED = 0, 1, 3, 4
 
 _MAX_SECONDS = 3600
-# They log the failures that we report, at length and unmasked.
-_LIBRARY_LOGGERS = (
-    'keystoneauth', 'keystoneauth1', 'neutronclient', 'openstack',
-    'oslo_config', 'urllib3')
+_MAX_PARALLEL = 256
 
 
 def _seconds(value: str) -> float:
@@ -48,24 +42,51 @@ def _seconds(value: str) -> float:
         f'give more than 0 and at most {_MAX_SECONDS} seconds')
 
 
+def _parallel(value: str) -> int:
+    if value.isdecimal() and 0 < int(value) <= _MAX_PARALLEL:
+        return int(value)
+    raise argparse.ArgumentTypeError(f'give 1 to {_MAX_PARALLEL} hosts')
+
+
+def _is_fleet(args: argparse.Namespace) -> bool:
+    return bool(args.all_hosts or args.host)
+
+
+def _mistake(args: argparse.Namespace) -> str:
+    """Say what is wrong with a combination of options, if anything."""
+    tls_files = (args.ovsdb_key, args.ovsdb_cert, args.ovsdb_ca)
+    if any(tls_files) and not all(tls_files):
+        return 'give all of --ovsdb-key, --ovsdb-cert and --ovsdb-ca'
+    if not _is_fleet(args):
+        if args.skip_host or '{host}' in f'{args.connect} {args.ovsdb}':
+            return '{host} and --skip-host need --all-hosts or --host'
+    elif args.delete or args.server:
+        return '--delete and --server work only on the compute host itself'
+    elif '{host}' not in (args.connect or ''):
+        return (
+            "give --connect a URI with {host} in it, such as "
+            "'qemu+ssh://{host}/system'")
+    elif args.ovsdb not in (None, 'none') and '{host}' not in args.ovsdb:
+        return 'give --ovsdb an address with {host} in it, or leave it out'
+    return ''
+
+
 class Audit(lister.Lister):
-    """Find zombie NICs and leftover OVS ports on this compute host.
+    """Find zombie NICs and leftover OVS ports, on this host or on many.
 
     Exit status: 0 clean, 1 error or cannot tell, 3 found, 4 all deleted.
     """
 
+    # Lets get_parser() give cliff's --format one more choice.
+    conflict_handler = 'resolve'
+
     def get_parser(self, prog_name: str) -> ty.Any:
-        parser = super().get_parser(prog_name)
-        # One list for both, because their order decides which value wins.
+        parser = self._parser = super().get_parser(prog_name)
         parser.add_argument(
-            '--config-file', metavar='FILE', dest='config_args', default=[],
-            action='append', type=lambda path: f'--config-file={path}',
-            help="a file that nova-compute reads; may be repeated (default: "
-                 "Nova's usual files)")
-        parser.add_argument(
-            '--config-dir', metavar='DIR', dest='config_args',
-            action='append', type=lambda path: f'--config-dir={path}',
-            help='a directory of *.conf files; may be repeated')
+            '-f', '--format', dest='formatter', default='table',
+            choices=sorted([*self._formatter_plugins.names(), 'prometheus']),
+            help='the output format (default: %(default)s)')
+        novaconf.add_arguments(parser)
         parser.add_argument(
             '--os-cloud', metavar='NAME',
             help='take admin credentials from this entry of clouds.yaml, '
@@ -75,15 +96,22 @@ class Audit(lister.Lister):
             help="libvirt's URI (default: as Nova's)")
         parser.add_argument(
             '--ovsdb', metavar='ADDRESS',
-            help="unix:PATH, tcp:HOST:PORT, or none to leave OVS out "
-                 "(default: as os-vif's)")
+            help="unix:PATH, tcp:HOST:PORT, ssl:HOST:PORT, or none to leave "
+                 "OVS out (default: as os-vif's; for a fleet, none)")
+        for name, content in (
+            ('key', 'private key'), ('cert', 'certificate'),
+            ('ca', 'CA certificate'),
+        ):
+            parser.add_argument(
+                f'--ovsdb-{name}', metavar='FILE',
+                help=f'the {content} for an ssl: address')
         parser.add_argument(
             '--server', action='append', default=[],
             help='audit only the server with this id, name or domain name; '
                  'may be repeated')
         parser.add_argument(
             '--delete', action='store_true',
-            help='delete leftover OVS ports and their hybrid-plug devices; '
+            help='delete leftover and stale OVS ports, with their devices; '
                  'never touches a guest')
         parser.add_argument(
             '--settle', metavar='SECONDS', type=_seconds, default=5.0,
@@ -92,99 +120,88 @@ class Audit(lister.Lister):
         parser.add_argument(
             '--timeout', metavar='SECONDS', type=_seconds, default=20.0,
             help='wait this long for each answer from libvirt, OVSDB, '
-                 'Keystone or Neutron (default: %(default)g)')
+                 'Keystone, Nova or Neutron (default: %(default)g)')
+        fleet = parser.add_argument_group(
+            'many hosts', 'In --connect and --ovsdb, {host} stands for each.')
+        hosts = fleet.add_mutually_exclusive_group()
+        hosts.add_argument(
+            '--all-hosts', action='store_true',
+            help='audit every compute host that Nova lists')
+        hosts.add_argument(
+            '--host', action='append', default=[],
+            help='audit this compute host; may be repeated')
+        fleet.add_argument(
+            '--skip-host', metavar='HOST', action='append', default=[],
+            help='leave this host out; may be repeated')
+        fleet.add_argument(
+            '--parallel', metavar='N', type=_parallel, default=16,
+            help='read this many hosts at once (default: %(default)s)')
         return parser
 
     def run(self, parsed_args: argparse.Namespace) -> int:
-        plugin: ty.Any = self._formatter_plugins[parsed_args.formatter]
-        self.formatter = plugin.obj
-        columns, rows = self.take_action(parsed_args)
-        report = self._report
+        args = parsed_args
+        if mistake := _mistake(args):
+            self._parser.error(mistake)
+        if _is_fleet(args):
+            args.ovsdb = args.ovsdb or 'none'
         if isinstance(self.app.stdout, io.TextIOWrapper):
             # A server's name need not fit the locale.
             self.app.stdout.reconfigure(errors='backslashreplace')
-        # A bare header or [] would read as a clean host.
-        if rows or not (report.failures or parsed_args.formatter == 'table'):
-            self.produce_output(parsed_args, columns, rows)
-            self.app.stdout.flush()
 
-        lines = report.notes + (report.failures or [_summary(report)])
-        if report.failures:
-            print('\n'.join(lines), file=self.app.stderr)
+        self._reports: output.Reports = {}
+        try:
+            columns, rows = self.take_action(args)
+        finally:
+            if args.formatter == 'prometheus':
+                # After an error too, or the last run's figures would stand.
+                self.app.stdout.write(output.metrics(self._reports))
+        reports = self._reports.values()
+        failed = any(report.failures for report in reports)
+        # A bare header or [] would read as a clean host.
+        if args.formatter != 'prometheus' and (
+                rows or not (failed or args.formatter == 'table')):
+            plugin: ty.Any = self._formatter_plugins[args.formatter]
+            self.formatter = plugin.obj
+            self.produce_output(args, columns, rows)
+        self.app.stdout.flush()
+
+        if failed or self.app.options.verbose_level:
+            notes = ['Audited without OVS.'] if args.ovsdb == 'none' else []
+            print(*notes, *output.remarks(self._reports, _is_fleet(args)),
+                  sep='\n', file=self.app.stderr)
+        if failed:
             return ERROR
-        if self.app.options.verbose_level:
-            print('\n'.join(lines), file=self.app.stderr)
-        if not report.findings:
+        findings = [each for report in reports for each in report.findings]
+        if not findings:
             return CLEAN
-        return DELETED if all(f.deleted for f in report.findings) else FOUND
+        return DELETED if all(each.deleted for each in findings) else FOUND
 
     def take_action(
         self, parsed_args: argparse.Namespace,
     ) -> tuple[tuple[str, ...], list[list[str]]]:
+        args = parsed_args
+        columns = output.FLEET_COLUMNS if _is_fleet(args) else output.COLUMNS
         # Checked now: cliff would ignore it, or object after --delete.
-        chosen = parsed_args.columns + parsed_args.sort_columns
+        chosen = args.columns + args.sort_columns
         for column in chosen:
-            if column not in output.COLUMNS:
+            if column not in columns:
                 raise errors.Error(
                     f'No column {text.cause(column)}. Choose from '
-                    f'{", ".join(output.COLUMNS)}.')
+                    f'{", ".join(columns)}.')
         progress = output.Progress(
             self.app.stderr, bool(self.app.options.verbose_level))
         try:
-            self._report = _audit(parsed_args, progress)
+            # Imported late, so that the other commands need none of this.
+            from vifguard.audit import launch
+
+            audit = launch.many_hosts if _is_fleet(args) else launch.one_host
+            self._reports = audit(args, progress)
         except ImportError as exc:
-            raise errors.Error(
-                f'{text.cause(exc)}. Run the audit in the Python environment '
-                f'of nova-compute.')
+            raise errors.Error(text.missing_library(exc))
         finally:
             progress('')
 
-        findings = self._report.findings
-        if parsed_args.formatter == 'table' and not chosen:
-            return output.STACKED_COLUMNS, output.stacked_rows(findings)
-        return output.COLUMNS, output.rows(findings, parsed_args.formatter)
-
-
-def _audit(
-    args: argparse.Namespace, progress: output.Progress,
-) -> auditor.Report:
-    # Imported late, so that the other commands work without Nova's libraries.
-    from vifguard.audit import auditor
-    from vifguard.audit import hypervisor
-    from vifguard.audit import neutron
-    from vifguard.audit import settings
-    from vifguard.audit import switch
-
-    for name in _LIBRARY_LOGGERS:
-        logging.getLogger(name).setLevel(logging.CRITICAL)
-    conf = settings.load(args.config_args, args.os_cloud, args.timeout)
-    ovsdb = None
-    if args.ovsdb != 'none':
-        ovsdb = switch.Switch(
-            [args.ovsdb] if args.ovsdb else conf.ovsdb_addresses, args.timeout)
-    report = auditor.Auditor(
-        host_name=conf.host,
-        libvirt=hypervisor.Hypervisor(
-            args.connect or conf.libvirt_uri, args.timeout),
-        ovsdb=ovsdb,
-        ovsdb_required=bool(args.ovsdb),
-        api=neutron.Neutron(conf.neutron_client, progress),
-        settle=args.settle,
-        progress=progress,
-    ).run(args.server, args.delete)
-    if ovsdb is None:
-        report.notes.append('Audited without OVS.')
-    return report
-
-
-def _summary(report: auditor.Report) -> str:
-    verdict = 'clean'
-    if report.findings:
-        verdict = text.count(len(report.findings), 'finding')
-    deleted = sum(each.deleted for each in report.findings)
-    if deleted:
-        verdict += f', {deleted} deleted'
-    return (
-        f'Checked {text.count(report.servers, "server")}, '
-        f'{text.count(report.nics, "NIC")} and '
-        f'{text.count(report.plugs, "OVS port")}: {verdict}.')
+        if args.formatter == 'table' and not chosen:
+            return output.STACKED_COLUMNS, output.stacked_rows(
+                self._reports, columns)
+        return columns, output.rows(self._reports, columns, args.formatter)

@@ -12,6 +12,8 @@
 
 """Give up on a library call that has no timeout of its own."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from concurrent import futures
 import threading
@@ -26,8 +28,8 @@ class Expired(errors.Error):
     """The peer is stuck."""
 
 
-def call(function: Callable[[], T], seconds: float, peer: str) -> T:
-    """Return the function's result, or blame the peer for the wait."""
+def start(function: Callable[[], T]) -> futures.Future[T]:
+    """Run the function in a thread that can be abandoned."""
     future: futures.Future[T] = futures.Future()
 
     def run() -> None:
@@ -38,6 +40,12 @@ def call(function: Callable[[], T], seconds: float, peer: str) -> T:
 
     # Not an executor: Python would wait for its stuck thread at exit.
     threading.Thread(target=run, daemon=True).start()
+    return future
+
+
+def call(function: Callable[[], T], seconds: float, peer: str) -> T:
+    """Return the function's result, or blame the peer for the wait."""
+    future = start(function)
     if not futures.wait([future], seconds).done:
         raise Expired(f'{peer} did not answer within {seconds:g} s.')
     return future.result()

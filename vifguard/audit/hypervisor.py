@@ -15,6 +15,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import typing as ty
 from xml.etree import ElementTree
 
@@ -26,23 +27,21 @@ from vifguard import errors
 # Followed by the version of Nova's metadata.
 _NOVA_TAG = '{http://openstack.org/xmlns/libvirt/nova/'
 _PASSTHROUGH_TYPES = ('hostdev', 'direct', 'vdpa', 'vhostuser')
+_NO_LOGIN = (
+    "it wants a login, and no auth.conf has one for it. Run the audit as "
+    "Nova's user, or set LIBVIRT_AUTH_FILE to Nova's auth.conf.")
 
 
 class Hypervisor:
     def __init__(self, uri: str, timeout: float) -> None:
-        try:
-            import libvirt
-        except ImportError as exc:
-            raise errors.Error(
-                f'The libvirt binding is missing ({text.cause(exc)}). Run '
-                f'the audit in the Python environment of nova-compute, or '
-                f'install libvirt-python.')
+        import libvirt
+
         # By default libvirt prints each error as well as raising it.
         libvirt.registerErrorHandler(lambda context, error: None, None)
         self._libvirt = libvirt
         self._uri = uri
         self._timeout = timeout
-        self._connection: ty.Any = None
+        self._lacks_credentials = False
 
     def guests(self) -> list[model.Guest]:
         """Return every domain, Nova's or not."""
@@ -50,30 +49,51 @@ class Hypervisor:
         try:
             return deadline.call(self._read, self._timeout, peer)
         except self._libvirt.libvirtError as exc:
-            raise errors.Error(f'Cannot read {peer}: {text.cause(exc)}')
+            cause = _NO_LOGIN if self._lacks_credentials else text.cause(exc)
+            raise errors.Error(f'Cannot read {peer}: {cause}')
+
+    def _decline_prompt(self, wanted: list[object], opaque: None) -> int:
+        """Like Nova, give nothing: libvirt asks for what auth.conf lacks."""
+        self._lacks_credentials = bool(wanted)
+        return -1 if wanted else 0
 
     def _read(self) -> list[model.Guest]:
         libvirt = self._libvirt
-        if self._connection is None:
-            self._connection = libvirt.openReadOnly(self._uri)
-        guests = []
-        for domain in self._connection.listAllDomains():
-            try:
-                live = domain.XMLDesc(0) if domain.isActive() else None
-                persistent = None
-                if domain.isPersistent():
-                    persistent = domain.XMLDesc(
-                        libvirt.VIR_DOMAIN_XML_INACTIVE)
-            except libvirt.libvirtError as exc:
-                if exc.get_error_code() == libvirt.VIR_ERR_NO_DOMAIN:
-                    continue  # Deleted since the listing.
-                raise
-            if live or persistent:
-                guests.append(_parse(live, persistent))
-        return guests
+        # libvirt takes only these kinds of credential from auth.conf.
+        kinds = [
+            libvirt.VIR_CRED_AUTHNAME, libvirt.VIR_CRED_PASSPHRASE,
+            libvirt.VIR_CRED_REALM, libvirt.VIR_CRED_ECHOPROMPT,
+            libvirt.VIR_CRED_NOECHOPROMPT, libvirt.VIR_CRED_EXTERNAL]
+        with contextlib.closing(libvirt.openAuth(
+            self._uri, [kinds, self._decline_prompt, None],
+            libvirt.VIR_CONNECT_RO,
+        )) as connection:
+            return list(filter(
+                None, map(self._read_domain, connection.listAllDomains())))
+
+    def _read_domain(self, domain: ty.Any) -> model.Guest | None:
+        libvirt = self._libvirt
+        live = persistent = None
+        try:
+            state, reason = domain.state()
+            if state != libvirt.VIR_DOMAIN_SHUTOFF:
+                live = domain.XMLDesc(0)
+            if domain.isPersistent():
+                persistent = domain.XMLDesc(libvirt.VIR_DOMAIN_XML_INACTIVE)
+        except libvirt.libvirtError as exc:
+            if exc.get_error_code() == libvirt.VIR_ERR_NO_DOMAIN:
+                return None  # Deleted since the listing.
+            raise
+        if not (live or persistent):
+            return None
+        return _parse(live, persistent, held=(
+            state == libvirt.VIR_DOMAIN_PAUSED and
+            reason != libvirt.VIR_DOMAIN_PAUSED_USER))
 
 
-def _parse(live_xml: str | None, persistent_xml: str | None) -> model.Guest:
+def _parse(
+    live_xml: str | None, persistent_xml: str | None, held: bool,
+) -> model.Guest:
     roots = {
         live: ElementTree.fromstring(xml)
         for live, xml in ((True, live_xml), (False, persistent_xml)) if xml}
@@ -88,6 +108,7 @@ def _parse(live_xml: str | None, persistent_xml: str | None) -> model.Guest:
         is_nova=bool(metadata),
         name=metadata[0].findtext('{*}name', '') if metadata else '',
         running=True in roots,
+        held=held,
         nics=_merge_nics(roots),
         port_ids=tuple({
             port.get('uuid', '') for element in metadata

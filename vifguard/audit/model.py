@@ -59,6 +59,8 @@ class Guest(ty.NamedTuple):
     nics: tuple[Nic, ...]
     # From Nova's metadata, which may lag behind the NICs either way.
     port_ids: tuple[str, ...]
+    # Paused by libvirt and not by its owner, as in a migration or a suspend.
+    held: bool = False
 
 
 class Plug(ty.NamedTuple):
@@ -78,16 +80,32 @@ class Problem(enum.Enum):
     DUPLICATE_MAC = 'duplicate-mac'
     NIC_MISSING = 'nic-missing'
     OVS_LEFTOVER = 'ovs-leftover'
+    OVS_STALE = 'ovs-stale'
+    OVS_MISSING = 'ovs-missing'
+    GUEST_ELSEWHERE = 'guest-elsewhere'
 
 
+_REBOOT = 'Hard-reboot the server.'
+_DELETE = 'Run vifguard audit --delete on the host.'
+
+# Each must work on stock and on patched Nova: the audit cannot tell them apart
+# from another machine.
 REMEDIES = {
-    Problem.PORT_GONE: 'Patch Nova, or hard-reboot the server.',
-    Problem.PORT_DISOWNED: 'Give the port back, or hard-reboot.',
+    Problem.PORT_GONE: (
+        'Hard-reboot the server, or wait for the sweep of a patched Nova '
+        '(see vifguard pending).'),
+    Problem.PORT_DISOWNED: _REBOOT,
     Problem.PORT_FOREIGN: 'Hard-reboot this server.',
-    Problem.PORT_UNKNOWN: 'Hard-reboot the server.',
-    Problem.DUPLICATE_MAC: 'Detach neither; clear the dead NIC first.',
-    Problem.NIC_MISSING: 'Detach the port and attach it again.',
-    Problem.OVS_LEFTOVER: 'Run vifguard audit --delete.',
+    Problem.PORT_UNKNOWN: _REBOOT,
+    Problem.DUPLICATE_MAC: 'Detach neither. Hard-reboot the server.',
+    # Not a detach, which deletes a port that Nova made, and which stock Nova
+    # refuses if its info cache lacks the port.
+    Problem.NIC_MISSING: (
+        "Change the port's description, so that Nova reads it again. Then "
+        "hard-reboot the server."),
+    Problem.OVS_LEFTOVER: _DELETE,
+    Problem.OVS_STALE: _DELETE,
+    Problem.OVS_MISSING: _REBOOT,
 }
 
 
@@ -105,7 +123,11 @@ class Finding:
     # Tells a port that stayed disowned from one detached twice in a row.
     revision: int | None = None
     deleted: bool = False
+    # In place of the problem's usual remedy.
+    advice: str = dataclasses.field(default='', compare=False)
 
     @property
     def remedy(self) -> str:
-        return 'Deleted.' if self.deleted else REMEDIES[self.problem]
+        if self.deleted:
+            return 'Deleted.'
+        return self.advice or REMEDIES[self.problem]

@@ -18,6 +18,7 @@ from collections.abc import Callable
 from collections.abc import Iterable
 from collections.abc import Iterator
 import contextlib
+import re
 import typing as ty
 
 from keystoneauth1 import exceptions as ks_exc
@@ -30,10 +31,15 @@ Port = ty.Dict[str, ty.Any]
 
 _FIELDS = [
     'id', 'device_id', 'device_owner', 'mac_address', 'binding:host_id',
-    'binding:vif_type', 'binding:vnic_type', 'binding:profile']
+    'binding:vif_type', 'binding:vnic_type', 'binding:profile',
+    'binding:vif_details']
 _NO_SERVER = '00000000-0000-0000-0000-000000000000'
 # Values in one listing. An id takes 47 of the 8192 characters of a URL.
 _BATCH_SIZE = 100
+
+
+def is_migrating(port: Port) -> bool:
+    return bool((port.get('binding:profile') or {}).get('migrating_to'))
 
 
 @contextlib.contextmanager
@@ -50,8 +56,10 @@ def _explained() -> Iterator[None]:
             "Cannot ask Neutron: the reply is not Neutron's. Check the "
             "endpoint.")
     except Exception as exc:
+        # A listing's query is long enough to crowd out the cause.
+        cause = text.cause(re.sub(r'\?\S{80,}', '', str(exc)) or exc)
         # Unchained, or --debug would show the password in a URL.
-        raise errors.Error(f'Cannot ask Neutron: {text.cause(exc)}') from None
+        raise errors.Error(f'Cannot ask Neutron: {cause}') from None
 
 
 class Neutron:
@@ -94,6 +102,24 @@ class Neutron:
         # A network with several segments has these in place of the type.
         return bool(
             network.get('provider:network_type') or network.get('segments'))
+
+    def agents_on(self, host: str) -> set[str]:
+        """Return the ids of a host's agents, which only an admin sees."""
+        with _explained():
+            try:
+                agents = self._client.list_agents(host=host)['agents']
+            except (neutron_exc.NotFound, neutron_exc.Forbidden):
+                return set()
+            return {agent['id'] for agent in agents}
+
+    def binding_hosts(self, port_id: str) -> set[str]:
+        """Return where a port is bound: during a move, on two hosts."""
+        with _explained():
+            try:
+                reply = self._client.get(f'/ports/{port_id}/bindings')
+            except neutron_exc.PortNotFoundClient:
+                return set()
+            return {binding['host'] for binding in reply['bindings']}
 
     def _list(self, field: str, values: list[str]) -> list[Port]:
         ports: list[Port] = []

@@ -23,6 +23,7 @@ from collections.abc import Sequence
 import contextlib
 import json
 import socket
+import ssl
 import typing as ty
 from urllib import parse
 
@@ -30,14 +31,32 @@ from vifguard.audit import deadline
 from vifguard.audit import text
 from vifguard import errors
 
-Operation = dict[str, ty.Any]
+Operation = ty.Dict[str, ty.Any]
 
 _DEFAULT_PORT = 6640
 _REQUEST_ID = 'vifguard'
 
 
+def tls_context(key: str, certificate: str, ca: str) -> ssl.SSLContext:
+    """Load the PEM files that an ssl: address needs."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    # As in OVS's own tools: the certificates of ovs-pki name no host.
+    context.check_hostname = False
+    files = ca
+    try:
+        context.load_verify_locations(ca)
+        files = f'{certificate} with {key}'
+        # Without a password, OpenSSL would prompt for one.
+        context.load_cert_chain(certificate, key, password='')
+    except OSError as exc:
+        raise errors.Error(
+            f'Cannot load {text.cause(files)} for OVSDB: {text.cause(exc)}')
+    return context
+
+
 def transact(
     address: str, operations: Sequence[Operation], timeout: float,
+    tls: ssl.SSLContext | None = None,
 ) -> list[ty.Any]:
     """Return each operation's result.
 
@@ -49,7 +68,7 @@ def transact(
         'params': ['Open_vSwitch', *operations]})
 
     def exchange() -> dict[str, ty.Any]:
-        with _connect(address) as connection:
+        with _connect(address, tls) as connection:
             connection.sendall(request.encode())
             return _receive(connection)
 
@@ -68,7 +87,7 @@ def transact(
     return list(reply['result'])
 
 
-def _connect(address: str) -> socket.socket:
+def _connect(address: str, tls: ssl.SSLContext | None) -> socket.socket:
     kind, _, target = address.partition(':')
     if kind == 'unix' and target:
         with contextlib.ExitStack() as unless_connected:
@@ -77,14 +96,26 @@ def _connect(address: str) -> socket.socket:
             connection.connect(target)
             unless_connected.pop_all()
             return connection
-    with contextlib.suppress(ValueError):
-        url = parse.urlsplit(f'//{target}')
-        if kind == 'tcp' and url.hostname:
-            return socket.create_connection(
-                (url.hostname, url.port or _DEFAULT_PORT))
+    endpoint = _endpoint(target)
+    if kind == 'tcp' and endpoint:
+        return socket.create_connection(endpoint)
+    if kind == 'ssl' and endpoint:
+        if tls is None:
+            raise errors.Error(
+                f'OVSDB at {text.cause(address)} needs --ovsdb-key, '
+                f'--ovsdb-cert and --ovsdb-ca.')
+        return tls.wrap_socket(socket.create_connection(endpoint))
     raise errors.Error(
         f'Cannot use the OVSDB address {text.cause(address)}. Give --ovsdb '
-        f'unix:PATH or tcp:HOST:PORT.')
+        f'unix:PATH, tcp:HOST:PORT or ssl:HOST:PORT.')
+
+
+def _endpoint(target: str) -> tuple[str, int] | None:
+    with contextlib.suppress(ValueError):
+        url = parse.urlsplit(f'//{target}')
+        if url.hostname:
+            return url.hostname, url.port or _DEFAULT_PORT
+    return None
 
 
 def _receive(connection: socket.socket) -> dict[str, ty.Any]:

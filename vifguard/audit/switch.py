@@ -15,6 +15,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+import ssl
 import typing as ty
 
 from vifguard.audit import model
@@ -28,10 +29,14 @@ class Absent(errors.Error):
 
 
 class Switch:
-    def __init__(self, addresses: Sequence[str], timeout: float) -> None:
+    def __init__(
+        self, addresses: Sequence[str], timeout: float,
+        tls: ssl.SSLContext | None = None,
+    ) -> None:
         """Use the first of the addresses at which something listens."""
         self._addresses = addresses
         self._timeout = timeout
+        self._tls = tls
 
     def plugs(self) -> list[model.Plug]:
         [result] = self._transact(
@@ -49,6 +54,19 @@ class Switch:
                     ids.get('attached-mac', '').lower(), server))
         return plugs
 
+    def has_port(self, port_id: str) -> bool:
+        """Look among all interfaces, such as those of a per-port bridge."""
+        [result] = self._transact(
+            _select('Interface', ['name'], _serves(port_id)))
+        return bool(result['rows'])
+
+    def chassis(self) -> str:
+        """Return the host's id in OVN, or '' if it does not use OVN."""
+        [result] = self._transact(_select('Open_vSwitch', ['external_ids']))
+        ids = dict(
+            pair for row in result['rows'] for pair in row['external_ids'][1])
+        return str(ids.get('system-id', '')) if 'ovn-remote' in ids else ''
+
     def network_ids(self) -> set[str]:
         """Return the networks that Neutron's OVS agent has noted on ports."""
         [result] = self._transact(_select('Port', ['other_config']))
@@ -63,8 +81,7 @@ class Switch:
                 # A VF's representor keeps its name from one port to the
                 # next, so abort if it has been plugged again.
                 {'op': 'wait', 'table': 'Interface', 'timeout': 0,
-                 'where': [named, ['external_ids', 'includes',
-                                   ['map', [['iface-id', plug.port_id]]]]],
+                 'where': [named, _serves(plug.port_id)],
                  'columns': ['name'], 'until': '==',
                  'rows': [{'name': plug.name}]},
                 # OVSDB drops a port and its interface with the last reference.
@@ -75,11 +92,16 @@ class Switch:
     def _transact(self, *operations: ovsdb.Operation) -> list[ty.Any]:
         for address in self._addresses:
             try:
-                return ovsdb.transact(address, operations, self._timeout)
+                return ovsdb.transact(
+                    address, operations, self._timeout, self._tls)
             except (FileNotFoundError, ConnectionRefusedError):
                 continue
         raise Absent(
             f'No OVSDB at {text.cause(" or ".join(self._addresses))}.')
+
+
+def _serves(port_id: str) -> list[ty.Any]:
+    return ['external_ids', 'includes', ['map', [['iface-id', port_id]]]]
 
 
 def _select(

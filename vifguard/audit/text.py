@@ -38,5 +38,12 @@ def cause(error: object) -> str:
     return line if len(line) <= _MAX_CAUSE else line[:_MAX_CAUSE] + '...'
 
 
+def missing_library(error: ImportError) -> str:
+    return (
+        f"{cause(error)}. Run the audit in the Python environment of "
+        f"nova-compute, or install its libraries from vifguard's checkout: "
+        f"pip install '.[audit]'")
+
+
 def count(number: int, noun: str) -> str:
     return f'{number} {noun}' + ('' if number == 1 else 's')

@@ -10,7 +10,7 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
-"""Remove the Linux bridge and veth pair of a hybrid plug."""
+"""Remove the kernel devices that os-vif made for an OVS port."""
 
 import typing as ty
 
@@ -20,22 +20,33 @@ from vifguard import errors
 
 
 def remove(plug: model.Plug) -> None:
-    """Remove what is left of them. Other kinds of plug have none."""
+    """Remove what is left of them. A representor or a socket has none."""
     stem = model.port_stem(plug.port_id)
-    if plug.name != 'qvo' + stem:
+    remover = {'qvo' + stem: _remove_hybrid, 'tap' + stem: _remove_tap}.get(
+        plug.name)
+    if remover is None:
         return
 
-    import pyroute2
-
+    try:
+        import pyroute2
+    except ImportError as exc:
+        raise errors.Error(text.missing_library(exc))
     try:
         with pyroute2.IPRoute() as netlink:
-            _remove(netlink, stem)
+            remover(netlink, stem)
     except (pyroute2.NetlinkError, OSError) as exc:
-        raise errors.Error(
-            f'Cannot remove qbr{stem} and its veth pair: {text.cause(exc)}')
+        raise errors.Error(f'Cannot remove its devices: {text.cause(exc)}')
 
 
-def _remove(netlink: ty.Any, stem: str) -> None:
+def _remove_tap(netlink: ty.Any, stem: str) -> None:
+    for tap in netlink.link_lookup(ifname='tap' + stem):
+        # A tap has a carrier for as long as a process has it open.
+        if netlink.get_links(tap)[0].get_attr('IFLA_CARRIER'):
+            raise errors.Error(f'tap{stem} is in use.')
+        netlink.link('del', index=tap)
+
+
+def _remove_hybrid(netlink: ty.Any, stem: str) -> None:
     for bridge in netlink.link_lookup(ifname='qbr' + stem):
         members = {
             link.get_attr('IFLA_IFNAME') for link in netlink.get_links()

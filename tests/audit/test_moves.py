@@ -1,0 +1,98 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""What a move leaves on a host, and what a move in flight must not cause."""
+
+from tests.audit import base
+from tests.audit import standins
+
+OTHER = 'compute-2'
+NO_PORT = {'id': ''}
+
+
+class MoveTest(base.AuditTestCase):
+    def setUp(self):
+        super().setUp()
+        self.moved = self.boot('moved')
+        for port in self.moved.ports:
+            port['binding:host_id'] = OTHER
+
+    def assertStale(self):
+        return self.assertFinds(
+            *(('ovs-stale', port) for port in self.moved.ports))
+
+    def test_ovs_ports_of_a_server_on_another_host(self):
+        self.domains.remove(self.moved)
+        self.assertIn(OTHER, self.assertStale()[0]['detail'])
+        self.assertEqual(4, self.audit('--delete'))
+        self.assertEqual({self.vm.uuid}, {each.server for each in self.plugs})
+        self.assertClean()
+
+    def test_port_that_starts_back_at_the_last_moment_is_kept(self):
+        self.domains.remove(self.moved)
+        self.switch.remove.side_effect = lambda plug: (
+            self.cloud.inactive_bindings.update(
+                dict.fromkeys(self.cloud.ports, standins.HOST)))
+        self.assertEqual(3, self.audit('--delete'))
+        self.switch.remove.assert_called_once()
+
+    def test_guest_that_still_runs_on_its_former_host(self):
+        for self.moved.live_state in (base.RUNNING, base.PAUSED):
+            [finding] = self.assertFinds(('guest-elsewhere', NO_PORT))
+        self.assertEqual(self.moved.uuid, finding['server'])
+        self.assertIn(f'Only if it also runs on {OTHER}', finding['remedy'])
+        self.assertIn(
+            f'virsh destroy instance-{self.moved.uuid[:8]}', finding['remedy'])
+
+    def test_evacuated_host_is_known_by_its_agent(self):
+        self.domains.remove(self.vm)
+        del self.plugs[:2]
+        self.cloud.agents['agent'] = standins.HOST
+        self.assertFinds(('guest-elsewhere', NO_PORT))
+
+    def test_unknown_host_name_accuses_nothing_and_says_so(self):
+        self.domains.remove(self.moved)
+        self.conf.write_text(
+            self.cloud.nova_conf().replace(standins.HOST, 'container-7'))
+        self.assertClean('--delete')
+        self.assertIn('Neutron knows no host container-7', self.err)
+
+    def test_remote_libvirt_is_not_taken_for_this_host(self):
+        self.vm.live = None
+        self.assertClean('--connect', 'test+tcp://127.0.0.1/default')
+
+    def test_incoming_live_migration(self):
+        for port in self.moved.ports:
+            self.cloud.inactive_bindings[port['id']] = standins.HOST
+        self.assertClean()
+        self.domains.remove(self.moved)
+        self.assertClean()
+
+    def test_ports_marked_as_migrating(self):
+        for port in self.moved.ports:
+            port['binding:profile'] = {'migrating_to': standins.HOST}
+        self.assertClean()
+        self.domains.remove(self.moved)
+        self.assertClean()
+
+    def test_source_of_a_post_copy_migration(self):
+        self.moved.live_state = base.MIGRATING
+        self.assertClean()
+
+    def test_resized_server_that_gained_a_port(self):
+        self.moved.live = None
+        self.new_port(self.moved.uuid, **{'binding:host_id': OTHER})
+        self.assertClean()
+
+    def test_guest_with_one_port_still_here(self):
+        self.moved.ports[0]['binding:host_id'] = standins.HOST
+        self.assertClean()

@@ -1,0 +1,70 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Every VIF type with every vNIC type, as Nova's own driver builds them."""
+
+import json
+import subprocess
+import sys
+from unittest import mock
+
+from tests.audit import base
+from vifguard.audit import compare
+from vifguard.audit import host
+from vifguard.audit import hypervisor
+from vifguard.audit import identity
+
+PHYSICAL = ('direct-physical', 'accelerator-direct-physical')
+
+
+class PortTypesTest(base.AuditTestCase):
+    def problems(self, live, persistent, plugged):
+        """Take one look. The whole command is too slow for so many cases."""
+        self.vm.live, self.vm.persistent = live, persistent
+        api = mock.Mock(ports_by_id=lambda ids: {self.port['id']: self.port})
+        api.ports_of.return_value = [self.port]
+        api.ports_with.return_value = []
+        look = compare.Look(
+            host.Host(hypervisor.Hypervisor('test:///default', 60).guests(),
+                      self.plugs[-1:] if plugged else []),
+            {self.vm.uuid}, api,
+            identity.Identity(self.port['binding:host_id'], True, api))
+        return [each.problem.value for each in (
+            *look.stray_nics(), *look.unused_plugs(), *look.missing_nics(),
+            *look.missing_plugs(self.switch))]
+
+    def test_each_type(self):
+        kinds = json.loads(subprocess.check_output([
+            sys.executable, '-W', 'ignore', '-m', 'tests.audit.nova_vifs',
+            json.dumps(self.port)]))
+        self.assertLessEqual(
+            {'ovs', 'hw_veb', 'ib_hostdev', 'vhostuser', 'tap'},
+            {kind['binding']['binding:vif_type'] for kind in kinds})
+        for kind in kinds:
+            self.port.update(kind['binding'])
+            xml = [kind['xml']]
+            on_ovs = kind['plugin'] == 'ovs'
+            checked = (
+                kind['xml'].startswith('<interface') and
+                self.port['binding:vnic_type'] not in PHYSICAL)
+            self.assertEqual({
+                'healthy': [],
+                'suspended': [],
+                'without its NIC': ['nic-missing'] * checked,
+                'without an OVS port': ['ovs-missing'] * on_ovs,
+            }, {
+                'healthy': self.problems(xml, xml, on_ovs),
+                'suspended': self.problems(
+                    None, [] if kind['detached_to_suspend'] else xml, on_ovs),
+                'without its NIC': self.problems([], [], on_ovs),
+                'without an OVS port': self.problems(xml, xml, False),
+            }, kind['binding'])

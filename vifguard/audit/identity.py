@@ -1,0 +1,60 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Tell the audited host from the other hosts that Neutron names."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from vifguard.audit import neutron
+
+
+class Identity:
+    """The host's name, which is a guess until Nova or Neutron confirms it."""
+
+    def __init__(self, name: str, listed: bool, api: neutron.Neutron) -> None:
+        """:param listed: whether the name is from Nova's list of hosts"""
+        self.name = name
+        self.listed = self._confirmed = listed
+        self._api = api
+        self._agents: set[str] | None = None
+
+    def agents(self) -> set[str]:
+        if self._agents is None:
+            self._agents = self._api.agents_on(self.name)
+        return self._agents
+
+    def confirm(self, ports: Iterable[neutron.Port]) -> bool:
+        """Look for the name on these ports, and then among the agents."""
+        self._confirmed = (
+            self._confirmed or any(map(self.holds, ports)) or
+            bool(self.agents()))
+        return self._confirmed
+
+    def holds(self, port: neutron.Port) -> bool:
+        return self._is_me(port.get('binding:host_id') or '')
+
+    def has_left(self, port: neutron.Port) -> bool:
+        """Tell whether a port is on another host, and in no move with us."""
+        if (not port.get('binding:host_id') or self.holds(port) or
+                neutron.is_migrating(port)):
+            return False
+        # A live migration binds the port to its target before it plugs it
+        # there, and sets migrating_to only afterwards.
+        hosts = self._api.binding_hosts(port['id'])
+        return bool(hosts) and not any(map(self._is_me, hosts))
+
+    def _is_me(self, host: str) -> bool:
+        # Either name may lack its domain.
+        short, full = sorted((host.lower(), self.name.lower()), key=len)
+        return short in (full, full.partition('.')[0])

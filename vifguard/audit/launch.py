@@ -1,0 +1,99 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Turn the command line into an audit of one host or of a fleet."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+import logging
+import ssl
+from urllib import parse
+
+from vifguard.audit import auditor
+from vifguard.audit import fleet
+from vifguard.audit import hypervisor
+from vifguard.audit import identity
+from vifguard.audit import neutron
+from vifguard.audit import ovsdb
+from vifguard.audit import settings
+from vifguard.audit import switch
+
+# They log the failures that we report, at length and unmasked.
+_LIBRARY_LOGGERS = (
+    'keystoneauth', 'keystoneauth1', 'neutronclient', 'openstack',
+    'oslo_config', 'urllib3')
+
+
+def _load(args: argparse.Namespace) -> settings.Settings:
+    for name in _LIBRARY_LOGGERS:
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    return settings.load(args.config_args, args.os_cloud, args.timeout)
+
+
+def _tls(args: argparse.Namespace) -> ssl.SSLContext | None:
+    if not args.ovsdb_key:
+        return None
+    return ovsdb.tls_context(args.ovsdb_key, args.ovsdb_cert, args.ovsdb_ca)
+
+
+def one_host(
+    args: argparse.Namespace, progress: Callable[[str], None],
+) -> dict[str, auditor.Report]:
+    conf = _load(args)
+    api = neutron.Neutron(conf.neutron_client, progress)
+    # nova.conf names this machine, but --connect may lead to another.
+    name = parse.urlsplit(args.connect or '').hostname or conf.host
+    addresses = [args.ovsdb] if args.ovsdb else conf.ovsdb_addresses
+    return {name: auditor.Auditor(
+        me=identity.Identity(name, listed=False, api=api),
+        libvirt=hypervisor.Hypervisor(
+            args.connect or conf.libvirt_uri, args.timeout),
+        ovsdb=(
+            None if args.ovsdb == 'none'
+            else switch.Switch(addresses, args.timeout, _tls(args))),
+        ovsdb_required=bool(args.ovsdb),
+        api=api,
+        settle=args.settle,
+        progress=progress,
+    ).run(args.server, args.delete)}
+
+
+def many_hosts(
+    args: argparse.Namespace, progress: Callable[[str], None],
+) -> dict[str, auditor.Report]:
+    conf = _load(args)
+    tls = _tls(args)
+    api = neutron.Neutron(conf.neutron_client, _no_progress)
+
+    def make_auditor(host: str) -> auditor.Auditor:
+        return auditor.Auditor(
+            me=identity.Identity(host, listed=True, api=api),
+            libvirt=hypervisor.Hypervisor(
+                fleet.address(args.connect, host), args.timeout),
+            ovsdb=None if args.ovsdb == 'none' else switch.Switch(
+                [fleet.address(args.ovsdb, host)], args.timeout, tls),
+            ovsdb_required=True,
+            api=api,
+            settle=args.settle,
+            progress=_no_progress)
+
+    progress("Listing Nova's hosts")
+    # If Neutron is out of reach, say so once and not for every host.
+    api.ports_of([])
+    hosts = fleet.select_hosts(conf.nova_client, args.host, args.skip_host)
+    return fleet.audit(hosts, make_auditor, args.parallel, progress)
+
+
+def _no_progress(message: str) -> None:
+    """A fleet's progress is counted in hosts."""
