@@ -43,14 +43,8 @@ def rows(
     reports: Reports, columns: Sequence[str], formatter: str,
 ) -> list[list[str]]:
     """Return a row for each finding, safe in this format."""
-    def cell(value: str) -> str:
-        if formatter in ('json', 'yaml'):
-            return value  # These escape it themselves, and reversibly.
-        value = text.printable(value)
-        return text.inert(value) if formatter == 'csv' else value
-
     return [
-        [cell(value) for value in (
+        [text.cell(value, formatter) for value in (
             each.server, each.name, each.port, each.mac, each.device,
             each.problem.value, each.detail, each.remedy, host,
         )[:len(columns)]]

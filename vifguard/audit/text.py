@@ -31,6 +31,14 @@ def inert(cell: str) -> str:
     return cell
 
 
+def cell(value: str, formatter: str) -> str:
+    """Return a value that is safe in one of cliff's formats."""
+    if formatter in ('json', 'yaml'):
+        return value  # These escape it themselves, and reversibly.
+    value = printable(value)
+    return inert(value) if formatter == 'csv' else value
+
+
 def cause(error: object) -> str:
     """Return an error's text as one short line, with no URL's password."""
     line = ' '.join(str(error).split()) or type(error).__name__

@@ -43,15 +43,10 @@ def _live_status(folder: pathlib.Path) -> status_file.Status:
 
 
 def _row(port: status_file.Pending, formatter: str) -> ty.List[object]:
-    def safe(value: str) -> str:
-        if formatter in ('json', 'yaml'):
-            return value  # These escape it themselves, and reversibly.
-        value = text.printable(value)
-        return text.inert(value) if formatter == 'csv' else value
-
     return [
-        safe(port.server), safe(port.port), services.age(port.since),
-        port.attempts, safe(port.cause), safe(port.detail),
+        text.cell(port.server, formatter), text.cell(port.port, formatter),
+        services.age(port.since), port.attempts,
+        text.cell(port.cause, formatter), text.cell(port.detail, formatter),
         causes.remedy(port.cause)]
 
 
