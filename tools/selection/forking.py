@@ -12,25 +12,28 @@
 
 """Set up each class of our functional tests once, and fork for each test.
 
-Starting Nova's services and booting a server is most of a test's time. This
-works only with eventlet, as native threads do not survive a fork.
+Starting Nova's services and booting a server is most of a test's time. So the
+first test of a class, the host, forks after its set-up for each of the others.
+A child runs one test method, then the host's tear-down and clean-ups. The host
+runs its own method last, which leaves warm caches for the next class.
+
+This works only with eventlet, as native threads do not survive a fork.
 """
 
 import itertools
+import json
 import os
 import pathlib
 import shutil
 import signal
-import tempfile
-import traceback
 import typing as ty
 import unittest
-from unittest import mock
 
-from oslo_config import cfg
+import fixtures
 import testtools
 from testtools import content
 
+#: Other tests, such as those on Nova's own fixtures, are run as they are.
 FORKABLE = 'nova.tests.functional.interfaces.'
 _TIMEOUT = 300
 
@@ -38,68 +41,88 @@ _TIMEOUT = 300
 def _in_child(host: ty.Any, name: str, report: pathlib.Path) -> ty.NoReturn:
     try:
         signal.alarm(_TIMEOUT)
-        getattr(host, name)()
-        host.threads.finish()
-        report.write_text('')
-    except BaseException:
-        report.write_text(
-            host.stdlog.logger.output[-20000:] + traceback.format_exc())
+        host._run_setup = lambda result: None
+        host._get_test_method = lambda: getattr(host, name)
+        outcome = testtools.TestResult()
+        # Not host.run(), which would forget the clean-ups.
+        testtools.RunTest(host, host.exception_handlers).run(outcome)
+        report.write_text(json.dumps({
+            'problems': [
+                *(text for _, text in outcome.errors + outcome.failures),
+                *('Unexpected success.' for _ in outcome.unexpectedSuccesses)],
+            'skipped': list(outcome.skip_reasons)}))
     finally:
         os._exit(0)
 
 
-def _run_forked(host: ty.Any, test: ty.Any, result: ty.Any) -> None:
+def _run_forked(
+    host: ty.Any, test: ty.Any, result: ty.Any, scratch: pathlib.Path,
+) -> None:
     result.startTest(test)
-    folders = {cfg.CONF.state_path, cfg.CONF.instances_path}
-    with tempfile.TemporaryDirectory() as scratch:
-        copies = {folder: shutil.copytree(folder, f'{scratch}/{number}')
-                  for number, folder in enumerate(folders)}
-        report = pathlib.Path(scratch, 'report')
-        report.write_text('The process of the test died.')
-        pid = os.fork()
-        if not pid:
-            _in_child(host, test._testMethodName, report)
-        # Not os.waitpid(), during which eventlet would run the services.
-        os.waitid(os.P_PID, pid, os.WEXITED)
-        for folder, copy in copies.items():
-            shutil.rmtree(folder, ignore_errors=True)
-            shutil.copytree(copy, folder)
-        if problem := report.read_text():
-            result.addFailure(
-                test, details={'traceback': content.text_content(problem)})
-        else:
-            result.addSuccess(test)
+    files, saved, report = (
+        scratch / name for name in ('files', 'saved', 'report'))
+    shutil.copytree(files, saved, symlinks=True)
+    report.write_text('{"problems": ["The process of the test died."]}')
+    pid = os.fork()
+    if not pid:
+        _in_child(host, test._testMethodName, report)
+    # Not os.waitpid(), during which eventlet would run the services.
+    os.waitid(os.P_PID, pid, os.WEXITED)
+    shutil.rmtree(files)
+    saved.rename(files)
+
+    outcome = json.loads(report.read_text())
+    if outcome['problems']:
+        result.addFailure(test, details={
+            'traceback': content.text_content('\n'.join(outcome['problems']))})
+    elif outcome['skipped']:
+        result.addSkip(test, outcome['skipped'][0])
+    else:
+        result.addSuccess(test)
     result.stopTest(test)
 
 
-def _run_class(tests: ty.List[ty.Any], result: ty.Any) -> None:
-    host, left = type(tests[0])(tests[0]._testMethodName), list(tests)
+def _share_set_up(host: ty.Any, *others: ty.Any) -> None:
+    """Make the host run the others. If its set-up fails, they run alone."""
+    run_alone, own_method = host.run, host._get_test_method()
 
-    def run_all() -> None:
-        signal.alarm(0)
-        while left:
-            _run_forked(host, left.pop(0), result)
+    def run(result: ty.Any) -> None:
+        def run_all() -> None:
+            signal.alarm(0)
+            for test in others:
+                _run_forked(
+                    host, test, testtools.ExtendedToOriginalDecorator(result),
+                    scratch)
+                test.run = lambda result: None
+            signal.alarm(_TIMEOUT)
+            own_method()
 
-    host._get_test_method = lambda: run_all
-    # A child's databases are its own, being in memory.
-    with mock.patch('oslo_db.sqlalchemy.engines._add_process_guards'), (
-            mock.patch('eventlet.tpool.execute',
-                       lambda call, *args, **kwargs: call(*args, **kwargs))):
-        host.run(testtools.TestResult())
-    # If the set-up has failed, they report it themselves.
-    for test in left:
-        test.run(result)
+        host._get_test_method = lambda: run_all
+        with fixtures.Fixture() as patches:
+            patches.addCleanup(signal.alarm, 0)
+            # Every temporary file is in one folder, restored after each child.
+            scratch = pathlib.Path(patches.useFixture(fixtures.TempDir()).path)
+            (scratch / 'files').mkdir()
+            for name, value in (
+                ('tempfile.tempdir', f'{scratch}/files'),
+                # A child's databases are its own, being in memory.
+                ('oslo_db.sqlalchemy.engines._add_process_guards',
+                 lambda engine: None),
+                ('eventlet.tpool.execute',
+                 lambda call, *args, **kwargs: call(*args, **kwargs)),
+            ):
+                patches.useFixture(fixtures.MonkeyPatch(name, value))
+            run_alone(result)
+
+    host.run = run
 
 
 class Suite(unittest.TestSuite):
 
     def run(self, result: ty.Any, debug: bool = False) -> ty.Any:
-        result = testtools.ExtendedToOriginalDecorator(result)
-        for _, group in itertools.groupby(testtools.iterate_tests(self), type):
-            tests = list(group)
-            # Only the tests built on our gates say when their threads rest.
-            if tests[0].id().startswith(FORKABLE):
-                _run_class(tests, result)
-            else:
-                unittest.TestSuite(tests).run(result)
-        return result
+        # Only now has stestr dropped the tests of its other workers.
+        tests = list(testtools.iterate_tests(self))
+        for kind, group in itertools.groupby(tests, type):
+            if kind.__module__.startswith(FORKABLE):
+                _share_set_up(*group)
+        return unittest.TestSuite(tests).run(result)
