@@ -33,7 +33,7 @@ def main() -> int:
     mypy = ('mypy', '--config-file', str(root / 'setup.cfg'), '--cache-dir')
     fix = [
         str(file.relative_to(root)) for file in root.glob('nova/**/*.py')
-        if not file.is_relative_to(root / 'nova/tests')]
+        if root / 'nova/tests' not in file.parents]
     passed = [
         _passes(root, 'flake8'),
         _passes(root, *mypy, f'{sys.prefix}/mypy-checkout', *TYPED),

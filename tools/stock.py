@@ -27,12 +27,6 @@ from tools import tree
 HEALTHY = suites.CHECKOUT / 'tools/passes_on_stock.txt'
 
 
-def _cause(traceback: str) -> str:
-    """Pick the exception's line, so a reader can judge the failure."""
-    lines = re.findall(r'^[\w.]+(?:Error|Exception).*', traceback, re.M)
-    return (lines or traceback.strip().split('\n'))[-1][:160]
-
-
 def surprises(results: suites.Results, listed: str) -> ty.List[str]:
     """Name the tests whose result contradicts the list of healthy paths."""
     patterns = [
@@ -57,7 +51,7 @@ def main() -> int:
 
     listed = HEALTHY.read_text('utf-8-sig')
     nova = tree.build(suites.TREES / 'stock', patched=False)
-    modules = suites.ours('nova/tests/functional')
+    modules = tree.our_tests(nova, 'functional')
     ok = True
     summary = []
     for mode in suites.concurrency_modes(nova.release):
@@ -66,7 +60,7 @@ def main() -> int:
             nova.root, modules, regex, mode, quiet=True,
             fork=mode == 'eventlet')
         for test, traceback in sorted(results.failed.items()):
-            print(f'fails: {test}\n    {_cause(traceback)}')
+            print(f'fails: {test}\n    {suites.cause(traceback)}')
         wrong = surprises(results, listed) if results else ['No test ran.']
         summary += [f'{mode}: {results}', *(f'    {line}' for line in wrong)]
         ok = ok and not wrong and not results.broken

@@ -17,6 +17,7 @@ import io
 import json
 import os
 import pathlib
+import re
 import subprocess
 import sys
 import tempfile
@@ -29,6 +30,23 @@ CHECKOUT = pathlib.Path(__file__).resolve().parent.parent
 #: Inside the tox environment, and the same on every run.
 TREES = pathlib.Path(sys.prefix, 'trees')
 FUNCTIONAL = 'nova/tests/functional/interfaces'
+#: Cases A, B and C, which stock Nova fails and the stable part cures.
+CASES = {
+    'nova.tests.functional.interfaces.test_attach_race': 'test_case_[abc]'}
+#: Nova's own tests of the paths that we touch.
+NOVA_UNIT = {
+    'nova.tests.unit.compute.test_compute': 'interface',
+    'nova.tests.unit.compute.test_compute_mgr':
+        'interface|vif|external_instance_event|(init|cleanup)_host',
+    'nova.tests.unit.network.test_neutron': 'deallocate_port',
+    'nova.tests.unit.virt.libvirt.test_driver': 'interface|vif|test_cleanup',
+    'nova.tests.unit.virt.libvirt.test_vif': '',
+}
+NOVA_FUNCTIONAL = {
+    'nova.tests.functional.libvirt.test_pci_sriov_servers': 'AttachDetach',
+    'nova.tests.functional.test_servers_resource_request':
+        'interface_(attach|detach)',
+}
 
 #: For each module, a regular expression that picks among its tests.
 Modules = ty.Mapping[str, str]
@@ -69,8 +87,19 @@ class Results:
                 self.broken = True
 
 
+def cause(traceback: str) -> str:
+    """Pick the exception's line, so a reader can judge the failure."""
+    lines = re.findall(r'^[\w.]+(?:Error|Exception).*', traceback, re.M)
+    return (lines or traceback.strip().split('\n'))[-1][:160]
+
+
 def module_name(path: str) -> str:
     return os.path.splitext(path)[0].replace('/', '.')
+
+
+def is_test(path: str, kind: str) -> bool:
+    """Tell whether a path in Nova holds unit, or functional, tests."""
+    return bool(re.fullmatch(rf'nova/tests/{kind}/(.*/)?test_\w+\.py', path))
 
 
 def ours(folder: str) -> Modules:
@@ -89,24 +118,43 @@ def run(
     folder: pathlib.Path, modules: Modules, regex: str = '',
     mode: str = 'eventlet', quiet: bool = False, fork: bool = False,
 ) -> Results:
-    """Run tests with this folder first on the path."""
-    environment = dict(
-        os.environ,
+    """Run tests with this folder first on the path, tuned for speed."""
+    selection = {'modules': modules, 'regex': regex, 'fork': fork}
+    return _stestr(
+        folder, CHECKOUT / 'tools/selection', CHECKOUT, [], quiet,
+        may_be_empty=bool(regex),
         OS_NOVA_DISABLE_EVENTLET_PATCHING=str(mode == 'threading'),
-        OS_STDERR_CAPTURE='1', OS_STDOUT_CAPTURE='1', OS_TEST_TIMEOUT='300',
-        PYTHONPATH=str(folder),
-        TEST_SELECTION=json.dumps(
-            {'modules': modules, 'regex': regex, 'fork': fork}))
+        PYTHONPATH=str(folder), TEST_SELECTION=json.dumps(selection))
+
+
+def run_plain(folder: pathlib.Path, modules: Modules) -> Results:
+    """Run tests as Nova's CI does: stestr's discovery, and no code of ours."""
+    common = os.path.commonpath(
+        [os.path.dirname(name.replace('.', '/')) for name in modules])
+    filters = [
+        rf'^{re.escape(name)}\..*({regex})' for name, regex in modules.items()]
+    return _stestr(
+        folder, folder / common, folder, filters, quiet=True,
+        may_be_empty=False, OS_NOVA_DISABLE_EVENTLET_PATCHING='False')
+
+
+def _stestr(
+    folder: pathlib.Path, test_path: pathlib.Path, top: pathlib.Path,
+    filters: ty.List[str], quiet: bool, may_be_empty: bool, **variables: str,
+) -> Results:
+    environment = dict(
+        os.environ, OS_STDERR_CAPTURE='1', OS_STDOUT_CAPTURE='1',
+        OS_TEST_TIMEOUT='300', **variables)
     results = Results()
     with tempfile.TemporaryDirectory() as repository:
         stestr = [
             sys.executable, '-m', 'stestr', '--repo-url', repository,
-            '--test-path', str(CHECKOUT / 'tools/selection'),
-            '--top-dir', str(CHECKOUT)]
+            '--test-path', str(test_path), '--top-dir', str(top)]
         subprocess.run([*stestr, 'init'], cwd=folder, check=True)
         process = subprocess.run(
             [*stestr, 'run', '--suppress-attachments',
-             '--concurrency', os.environ.get('TEST_CONCURRENCY', '0')],
+             '--concurrency', os.environ.get('TEST_CONCURRENCY', '0'),
+             *filters],
             cwd=folder, env=environment, stderr=subprocess.PIPE,
             stdout=subprocess.PIPE if quiet else None)
         stream = subprocess.run(
@@ -118,7 +166,7 @@ def run(
         io.BytesIO(stream.stdout), non_subunit_name='stdout').run(collector)
     collector.stopTestRun()
     # stestr exits 1 if there is no test, as a user's REGEX may cause.
-    unmatched = bool(regex) and not results and process.returncode == 1
+    unmatched = may_be_empty and not results and process.returncode == 1
     if process.returncode and not results.failed and not unmatched:
         results.broken = True
     # Otherwise stderr holds only what Nova logs between tests.

@@ -15,25 +15,23 @@
 import argparse
 import pathlib
 import sys
+import time
+import typing as ty
 
 from tools import suites
 from tools import tree
+from vifguard.patching import tree as nova_tree
 
-NOVA_UNIT = {
-    'nova.tests.unit.compute.test_compute': 'interface',
-    'nova.tests.unit.compute.test_compute_mgr':
-        'interface|vif|external_instance_event|(init|cleanup)_host',
-    'nova.tests.unit.network.test_neutron': 'deallocate_port',
-    'nova.tests.unit.virt.libvirt.test_driver': 'interface|vif|test_cleanup',
-    'nova.tests.unit.virt.libvirt.test_vif': '',
-}
-NOVA_FUNCTIONAL = {
-    'nova.tests.functional.libvirt.test_pci_sriov_servers': 'AttachDetach',
-    'nova.tests.functional.test_servers_resource_request':
-        'interface_(attach|detach)',
-}
-#: Native threads make a test several times slower, so only these always run.
-RACES = ('test_attach_race', 'test_attached_ports', 'test_undisturbed')
+#: With native threads no test can be forked, so only these always run.
+THREADED = ('test_attach_race', 'test_undisturbed')
+
+
+def tests_of_fix(
+    nova: nova_tree.Tree, stable: bool,
+) -> ty.Tuple[suites.Modules, suites.Modules]:
+    """Select our unit tests, and our functional ones."""
+    return tree.our_tests(nova, 'unit', stable), {
+        **suites.CASES, **tree.our_tests(nova, 'functional', stable)}
 
 
 def main() -> int:
@@ -46,35 +44,45 @@ def main() -> int:
     parser.add_argument(
         '--thorough', action='store_true',
         help='fork no test, and run all of them with native threads too')
+    parser.add_argument(
+        '--stable', action='store_true',
+        help='test a Nova with only the stable part of the fix')
     args = parser.parse_args()
 
-    nova = tree.build(suites.TREES / 'test', patched=True)
-    results = {}
+    nova = tree.build(suites.TREES / 'test', patched=True, stable=args.stable)
+    results, seconds = {}, {}
 
     def run(title: str, modules: suites.Modules, mode: str = 'eventlet',
             fork: bool = False, folder: pathlib.Path = nova.root) -> None:
         print(f'\n== Nova {nova.version}: {title}', flush=True)
+        started = time.monotonic()
         results[title] = suites.run(
             folder, modules, args.regex, mode, fork=fork)
+        seconds[title] = time.monotonic() - started
 
+    unit, functional = tests_of_fix(nova, args.stable)
     for mode in suites.concurrency_modes(nova.release):
-        functional = suites.ours('nova/tests/functional')
         if mode == 'threading' and not (args.thorough or args.regex):
             functional = {
-                name: '' for name in functional if name.endswith(RACES)}
-        run(f'our unit tests, {mode}', suites.ours('nova/tests/unit'), mode)
+                name: regex for name, regex in functional.items()
+                if name.endswith(THREADED) or '.regressions.' in name}
+        run(f'our unit tests, {mode}', unit, mode)
         run(f'our functional tests, {mode}', functional, mode,
             fork=mode == 'eventlet' and not args.thorough)
     if not args.fix_only:
-        run('the command',
-            {**suites.ours('tests/patching'), **suites.ours('tests/audit')},
-            folder=suites.CHECKOUT)
-        run("Nova's unit tests", NOVA_UNIT)
-        run("Nova's functional tests", NOVA_FUNCTIONAL)
+        if not args.stable:
+            # The guard's tests need Neutron: see ./run guard.
+            run('the command and the tools', {
+                name: '' for name in suites.ours('tests')
+                if not name.startswith('tests.guard.')
+            }, folder=suites.CHECKOUT)
+        run("Nova's unit tests", suites.NOVA_UNIT)
+        run("Nova's functional tests", suites.NOVA_FUNCTIONAL)
 
-    print(f'\n== Nova {nova.version}, patched')
+    part = 'with the stable part' if args.stable else 'patched'
+    print(f'\n== Nova {nova.version}, {part}')
     for title, result in results.items():
-        print(f'{title}: {result}')
+        print(f'{title}: {result} ({seconds[title]:.0f} s)')
         for test in result.failed:
             print(f'    FAILED {test}')
     if not any(results.values()):

@@ -29,6 +29,7 @@ import shutil
 import subprocess
 import sys
 
+from tools import suites
 from vifguard import errors
 from vifguard.patching import commands
 from vifguard.patching import installer
@@ -76,14 +77,13 @@ def build(
         path: render.render_file(path, fix.steps, nova.read)
         for path in render.paths(fix.steps) if path.startswith('nova/tests/')}
     if stable:
-        steps = [step for step in fix.steps if step.stable]
-        installer.apply(dataclasses.replace(fix, steps=steps))
+        installer.apply(commands.plan_for(nova, stable=True))
         # The stable part's tests, and Nova's own, stay as that part has them.
         fixtures = render.paths(
             [step for step in fix.steps if step.name == 'fixtures'])
         tests = {
             path: content for path, content in tests.items()
-            if path in fixtures or not nova.read(path)}
+            if path in fixtures or nova.read(path) is None}
     elif patched:
         installer.apply(fix)
         return nova
@@ -91,6 +91,17 @@ def build(
         transaction.Change(path, content)
         for path, content in tests.items() if content is not None])
     return nova
+
+
+def our_tests(
+    nova: tree.Tree, kind: str, stable: bool = False,
+) -> suites.Modules:
+    """Select the unit or functional tests that the fix has added to a tree."""
+    return {
+        suites.module_name(path): ''
+        for step in commands.plan_for(nova, stable).steps
+        for path in step.files
+        if suites.is_test(path, kind) and (nova.root / path).exists()}
 
 
 def unpack(work: pathlib.Path) -> tree.Tree:
