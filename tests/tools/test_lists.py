@@ -1,0 +1,45 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+import testtools
+
+from tools import stock
+from tools import suites
+from vifguard.patching import tree
+
+
+class ReleasesTest(testtools.TestCase):
+
+    def test_every_supported_release_is_listed_and_locked(self):
+        folder = suites.CHECKOUT / 'requirements'
+        rows = {
+            int(line.split('.')[0]): line.split()
+            for line in (folder / 'releases.txt').read_text().splitlines()
+            if line[:1].isdigit()}
+        self.assertEqual(list(range(tree.OLDEST, tree.NEWEST + 1)), list(rows))
+        for release, (version, matrix, *pythons) in rows.items():
+            self.assertIn(matrix, pythons)
+            self.assertIn(
+                f'nova=={version}',
+                (folder / f'nova-{release}.txt').read_text().split())
+
+
+class PassesOnStockTest(testtools.TestCase):
+
+    def test_only_listed_tests_may_pass_and_they_must(self):
+        results = suites.Results(
+            passed=['healthy_1', 'race_1'],
+            failed={'healthy_2': '', 'race_2': ''})
+        self.assertEqual(
+            ['DOES NOT CATCH THE BUG: race_1',
+             'MUST PASS, BUT FAILS: healthy_2'],
+            stock.surprises(results, '# |race\r\n\r\nhealthy_\\d \r\n'))

@@ -1,0 +1,64 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+import pathlib
+
+import fixtures
+import testtools
+
+from tools.series import backports
+from tools.series import commits
+
+
+def commit(size, stable=False, sha=''):
+    return commits.Commit(1, 'step', stable, sha, {
+        'nova/compute/a.py': size, 'nova/tests/unit/test_a.py': 999,
+        'releasenotes/notes/a.yaml': 999})
+
+
+class SizeTest(testtools.TestCase):
+
+    def test_at_the_limits(self):
+        self.assertEqual([], commits.too_large(
+            [commit(100, True), commit(50, True), commit(300), commit(300)]))
+
+    def test_stable_commits_are_added_up(self):
+        [problem] = commits.too_large([commit(100, True), commit(51, True)])
+        self.assertIn('the stable part: adds 151', problem)
+
+    def test_other_commit(self):
+        [problem] = commits.too_large([commit(301)])
+        self.assertIn('step: adds 301', problem)
+
+
+class BackportTest(testtools.TestCase):
+
+    def write(self, name, text):
+        (self.root / name).write_text(text)
+        commits.git(self.root, 'add', name)
+        commits.git(self.root, 'commit', '--message', name)
+        return commits.git(self.root, 'rev-parse', 'HEAD').strip()
+
+    def test_names_every_conflict(self):
+        self.useFixture(fixtures.MockPatch('builtins.print'))
+        self.root = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
+        commits.git(self.root, 'init')
+        self.write('a', 'old\n')
+        old = self.write('b', 'old\n')
+        self.write('a', 'master\n')
+        master = self.write('b', 'master\n')
+        picks = [commit(1, sha=self.write(name, 'fix\n')) for name in 'acb']
+
+        self.assertEqual([], backports.conflicts(self.root, master, picks))
+        self.assertEqual(['a', 'b'], [
+            line.split()[-1]
+            for line in backports.conflicts(self.root, old, picks)])

@@ -1,0 +1,72 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Cherry-pick the stable commits, made for master, onto stable branches."""
+
+import pathlib
+import subprocess
+import tempfile
+import typing as ty
+
+from tools.series import commits
+from vifguard import errors
+from vifguard.patching import tree
+
+
+def conflicts(
+    root: pathlib.Path, branch: str, picks: ty.Sequence[commits.Commit],
+) -> ty.List[str]:
+    """Name each conflict, and print its lines."""
+    commits.git(root, 'checkout', '--quiet', '--detach', branch)
+    found = []
+    for commit in picks:
+        try:
+            commits.git(
+                root, 'cherry-pick', '--keep-redundant-commits', commit.sha)
+        except subprocess.CalledProcessError:
+            paths = commits.git(
+                root, 'diff', '--name-only', '--diff-filter=U').splitlines()
+            if not paths:
+                raise
+            found += [f'{branch}: {commit}: conflict in {p}' for p in paths]
+            print(commits.git(root, 'diff'))
+            # With the markers left in, so that the next commit is tried too.
+            commits.git(root, 'add', '--all')
+            commits.git(root, 'commit', '--no-edit')
+    return found
+
+
+def check(repository: pathlib.Path) -> ty.List[str]:
+    """Work in a scratch clone, and return the failures."""
+    with tempfile.TemporaryDirectory() as folder:
+        root = pathlib.Path(folder)
+        commits.git(
+            root, 'clone', '--shared', '--no-checkout', repository.resolve(),
+            '.')
+        # A mirror has the branches as its own; a clone has them as origin's.
+        commits.git(
+            root, 'fetch', 'origin',
+            '+refs/remotes/origin/*:refs/remotes/origin/*')
+        branches = commits.git(
+            root, 'for-each-ref', '--format=%(refname:short)',
+            'refs/remotes/origin/stable').split()
+        if not branches:
+            raise errors.Error(f'{repository} has no stable/* branch.')
+        commits.git(root, 'checkout', '--quiet', '--detach', 'origin/master')
+        picks = commits.make(tree.find(folder), stable=True)
+        failures = []
+        for branch in branches:
+            found = conflicts(root, branch, picks)
+            print(f'{branch}: {len(picks)} commits, {len(found)} conflicts',
+                  flush=True)
+            failures += found
+    return failures

@@ -1,0 +1,95 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Turn the exported series into commits, and measure them."""
+
+import os
+import pathlib
+import subprocess
+import sys
+import tempfile
+import typing as ty
+
+from vifguard.patching import commands
+from vifguard.patching import plan
+from vifguard.patching import series
+from vifguard.patching import tree
+
+AUTHOR = ('Series check', 'series@example.invalid')
+#: Added production lines: of the stable part in all, and of any other commit.
+STABLE_LIMIT, LIMIT = 150, 300
+
+
+class Commit(ty.NamedTuple):
+    number: int
+    step: str
+    stable: bool
+    sha: str
+    #: The number of lines added to each file that it touches.
+    added: ty.Mapping[str, int]
+
+    def __str__(self) -> str:
+        return f'{self.number:2} {self.step}'
+
+    @property
+    def size(self) -> int:
+        """Count the added production lines, blanks and comments included."""
+        return sum(
+            count for path, count in self.added.items()
+            if plan.is_run_by_services(path))
+
+
+def git(root: pathlib.Path, *arguments: object) -> str:
+    return subprocess.run(
+        ['git', '-c', f'user.name={AUTHOR[0]}',
+         '-c', f'user.email={AUTHOR[1]}', *map(str, arguments)],
+        cwd=root, text=True, capture_output=True, check=True,
+        env=dict(os.environ, GIT_CONFIG_GLOBAL=os.devnull)).stdout
+
+
+def make(nova: tree.Tree, stable: bool = False) -> ty.List[Commit]:
+    """Export the series for a git checkout of Nova, and commit it there."""
+    steps = commands.plan_for(nova, stable).steps
+    commits = []
+    with tempfile.TemporaryDirectory() as folder:
+        patches = subprocess.check_output([
+            sys.executable, '-m', 'vifguard', 'export', '--nova', nova.root,
+            '--output', folder, '--author', '%s <%s>' % AUTHOR,
+            *(['--stable'] if stable else [])], text=True).splitlines()
+        for number, patch in enumerate(patches, 1):
+            git(nova.root, 'am', '--whitespace=error', patch)
+            sha, message = git(
+                nova.root, 'log', '-1', '--format=%H %B').split(' ', 1)
+            [step] = [
+                step for step in steps
+                if f'Change-Id: {series.change_id(step)}' in message]
+            rows = (line.split('\t') for line in git(
+                nova.root, 'diff', '--numstat', '--no-renames', 'HEAD^',
+            ).splitlines())
+            commits.append(Commit(
+                number, step.name, step.stable, sha,
+                {path: int(count) for count, _, path in rows}))
+    return commits
+
+
+def stable_size(commits: ty.Sequence[Commit]) -> int:
+    return sum(commit.size for commit in commits if commit.stable)
+
+
+def too_large(commits: ty.Sequence[Commit]) -> ty.List[str]:
+    sizes = [
+        ('the stable part', stable_size(commits), STABLE_LIMIT),
+        *((commit, commit.size, LIMIT) for commit in commits
+          if not commit.stable)]
+    return [
+        f'{name}: adds {size} production lines, and the limit is {limit}'
+        for name, size, limit in sizes if size > limit]
