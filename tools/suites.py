@@ -82,8 +82,9 @@ class Results:
         elif test['status'] != 'exists':
             traceback = test['details'].get('traceback')
             self.failed[test['id']] = traceback.as_text() if traceback else ''
-            # A worker died, and the tests after it never ran.
-            if test['status'] != 'fail' or test['id'] == 'process-returncode':
+            # A worker died or an import failed, so some tests never ran.
+            if test['status'] != 'fail' or test['id'].startswith(
+                    ('process-returncode', 'unittest.loader.')):
                 self.broken = True
 
 
