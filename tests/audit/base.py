@@ -31,8 +31,8 @@ from vifguard.audit import switch
 from vifguard import cli
 
 NO_DOMAIN = 42
-# libvirt's states, each with its reason.
-RUNNING, PAUSED, MIGRATING, SHUT_OFF = (1, 1), (3, 1), (3, 2), (5, 1)
+# Why a domain is paused.
+BY_USER, FOR_MIGRATION = 1, 2
 
 
 class LibvirtError(Exception):
@@ -48,7 +48,7 @@ class Domain:
         self.name = name
         self.ports = ports
         self.nova = True
-        self.live_state = RUNNING
+        self.paused = None
         self.live = [standins.nic_xml(port) for port in ports]
         self.persistent = list(self.live)
         self.metadata = [port['id'] for port in ports]
@@ -61,16 +61,22 @@ class Domain:
         self.live.pop()
         self.persistent.pop()
 
-    def state(self):
-        return SHUT_OFF if self.live is None else self.live_state
+    def UUIDString(self):
+        return self.uuid
 
-    def isPersistent(self):
-        return self.persistent is not None
+    def state(self):
+        return 'paused', self.paused
 
     def XMLDesc(self, inactive):
         return standins.domain_xml(
             self.uuid, self.name, self.persistent if inactive else self.live,
             self.metadata, self.nova)
+
+
+def connection(domains):
+    """Return a virConnect. Its flags for a listing are predicates."""
+    return mock.Mock(
+        listAllDomains=lambda flag: list(filter(flag or None, domains)))
 
 
 class AuditTestCase(testtools.TestCase):
@@ -103,6 +109,7 @@ class AuditTestCase(testtools.TestCase):
         self.switch.network_ids.return_value = set()
         self.switch.has_port.return_value = False
         self.switch.chassis.return_value = ''
+        self.switch.hostname.return_value = ''
 
         # What happens on the host during each wait between two looks.
         self.meanwhile = []
@@ -117,9 +124,12 @@ class AuditTestCase(testtools.TestCase):
     def set_up_libvirt(self):
         self.libvirt = mock.Mock(
             libvirtError=LibvirtError, VIR_ERR_NO_DOMAIN=NO_DOMAIN,
-            VIR_DOMAIN_XML_INACTIVE=2, VIR_DOMAIN_SHUTOFF=SHUT_OFF[0],
-            VIR_DOMAIN_PAUSED=PAUSED[0], VIR_DOMAIN_PAUSED_USER=PAUSED[1])
-        self.libvirt.openAuth().listAllDomains = lambda: self.domains
+            VIR_DOMAIN_XML_INACTIVE=2, VIR_DOMAIN_PAUSED_USER=BY_USER,
+            VIR_CONNECT_LIST_DOMAINS_INACTIVE=lambda each: each.live is None,
+            VIR_CONNECT_LIST_DOMAINS_PAUSED=lambda each: each.paused,
+            VIR_CONNECT_LIST_DOMAINS_TRANSIENT=(
+                lambda each: each.persistent is None))
+        self.libvirt.openAuth.return_value = connection(self.domains)
         self.set_module('libvirt', self.libvirt)
 
     def set_module(self, name, module):

@@ -64,8 +64,8 @@ class DeleteTest(base.AuditTestCase):
     def test_port_that_a_domain_takes_up_at_the_last_moment_is_kept(self):
         port = self.leftover()
         taker = base.Domain(standins.make_id(self.rng), 'late', [port])
-        self.libvirt.openAuth().listAllDomains = mock.Mock(
-            side_effect=[self.domains, self.domains, [taker]])
+        self.libvirt.openAuth.side_effect = map(
+            base.connection, [self.domains, self.domains, [taker]])
         self.assertEqual(3, self.audit('--delete'))
         self.switch.remove.assert_not_called()
 

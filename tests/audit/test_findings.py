@@ -184,7 +184,7 @@ class HealthyTest(base.AuditTestCase):
 
     def test_vf_unplugged_for_a_suspend(self):
         self.new_port(self.vm.uuid, **{'binding:vnic_type': 'direct'})
-        self.vm.live_state = base.MIGRATING  # Saving its memory.
+        self.vm.paused = 'to save its memory'
         self.assertClean()
         self.vm.live = None
         self.assertClean()

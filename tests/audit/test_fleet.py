@@ -44,7 +44,7 @@ class FleetTest(base.AuditTestCase):
     def open(self, uri, auth, flags):
         host = uri.rpartition('/')[2]
         self.on_open.get(host, mock.Mock())()
-        return mock.Mock(listAllDomains=lambda: [self.guests[host]])
+        return base.connection([self.guests[host]])
 
     def fleet(self, *args, **kwargs):
         return self.audit(

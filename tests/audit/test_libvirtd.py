@@ -19,6 +19,9 @@ import fixtures
 from tests.audit import base
 from tests.audit import daemons
 from tests.audit import standins
+from vifguard.audit import hypervisor
+
+TEST_DRIVER = 'http://libvirt.org/schemas/domain/test/1.0'
 
 
 @daemons.needs('libvirtd', 'saslpasswd2', 'openssl', module='libvirt')
@@ -51,6 +54,21 @@ class LibvirtdTest(base.AuditTestCase):
     def test_sasl_over_tls(self):
         self.assertFinds(('port-gone', self.port), args=[
             '--connect', f'{self.tls}?pkipath={self.libvirtd.pki.folder}'])
+
+    def test_states_of_domains(self):
+        def domain(state):
+            return self.boot('db').XMLDesc(False).replace('</domain>', (
+                f'<t:runstate xmlns:t="{TEST_DRIVER}">{state}</t:runstate>'
+                f'</domain>'))
+
+        # Running, paused for no known reason, and shut off.
+        self.libvirtd.define_host(standins.HOST, map(domain, (1, 3, 5)))
+        guests = {
+            guest.uuid: (guest.running, guest.held)
+            for guest in hypervisor.Hypervisor(self.tcp, 60).guests()}
+        self.assertEqual(
+            [(True, False), (True, True), (False, False)],
+            [guests[each.uuid] for each in self.domains[1:]])
 
     def test_wrong_password(self):
         self.log_in('stale')

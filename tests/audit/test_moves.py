@@ -45,8 +45,20 @@ class MoveTest(base.AuditTestCase):
         self.assertEqual(3, self.audit('--delete'))
         self.switch.remove.assert_called_once()
 
+    def test_switch_that_may_be_the_other_hosts_keeps_its_ports(self):
+        # Seen from here, the healthy ports of that switch look stale.
+        self.domains.remove(self.moved)
+        for option in ('--ovsdb=tcp:other.invalid',
+                       f'--connect=test+ssh://{standins.HOST}/default'):
+            self.assertEqual(1, self.audit('--delete', option))
+            self.assertIn('on the host itself', self.err)
+        self.switch.hostname.return_value = f'{OTHER}.example.org'
+        self.assertEqual(1, self.audit('--delete', '--ovsdb=unix:tunnel'))
+        self.assertIn(f'This OVSDB is that of {OTHER}', self.err)
+        self.switch.remove.assert_not_called()
+
     def test_guest_that_still_runs_on_its_former_host(self):
-        for self.moved.live_state in (base.RUNNING, base.PAUSED):
+        for self.moved.paused in (None, base.BY_USER):
             [finding] = self.assertFinds(('guest-elsewhere', NO_PORT))
         self.assertEqual(self.moved.uuid, finding['server'])
         self.assertIn(f'Only if it also runs on {OTHER}', finding['remedy'])
@@ -85,7 +97,7 @@ class MoveTest(base.AuditTestCase):
         self.assertClean()
 
     def test_source_of_a_post_copy_migration(self):
-        self.moved.live_state = base.MIGRATING
+        self.moved.paused = base.FOR_MIGRATION
         self.assertClean()
 
     def test_resized_server_that_gained_a_port(self):

@@ -62,6 +62,10 @@ class RealOvsdbTest(testtools.TestCase):
         self.ovsdb.vsctl('set', 'Open', '.', 'external_ids:ovn-remote=unix')
         self.assertEqual('abc', self.switch.chassis())
 
+    def test_hostname(self):
+        self.ovsdb.vsctl('set', 'Open', '.', 'external_ids:hostname=cmp1')
+        self.assertEqual('cmp1', self.switch.hostname())
+
     def test_network_ids(self):
         self.ovsdb.vsctl('set', 'Port', 'tap1', 'other_config:net_uuid=net')
         self.assertEqual({'net'}, self.switch.network_ids())

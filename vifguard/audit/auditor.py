@@ -69,6 +69,8 @@ class Auditor:
     api: neutron.Neutron
     settle: float
     progress: Callable[[str], None]
+    # Whether the user's options lead to another machine.
+    remote: bool = False
     # Entered for each wait between two looks.
     idle: Callable[[], ty.ContextManager[None]] = contextlib.nullcontext
     report: Report = dataclasses.field(default_factory=Report)
@@ -173,11 +175,9 @@ class Auditor:
                 continue
             self.progress(f'Deleting {plug.name}')
             try:
-                if findings[index].problem is model.Problem.OVS_STALE:
-                    # Unlike a deleted port, this one can come back.
-                    port = self.api.confirm(plug.port_id)
-                    if port and not self.me.has_left(port):
-                        continue
+                if (findings[index].problem is model.Problem.OVS_STALE and
+                        not self._is_still_stale(plug, self.ovsdb)):
+                    continue
                 # The OVS port last: it is how the next audit finds the rest.
                 devices.remove(plug)
                 self.ovsdb.remove(plug)
@@ -189,3 +189,23 @@ class Auditor:
             else:
                 findings[index] = dataclasses.replace(
                     findings[index], deleted=True)
+
+    def _is_still_stale(self, plug: model.Plug, ovsdb: switch.Switch) -> bool:
+        """Ask again: unlike a deleted port, this one may be in use.
+
+        With one host's libvirt and another's OVSDB, every healthy port of
+        that OVSDB looks stale.
+        """
+        if self.remote:
+            raise errors.Error(
+                'Delete a stale port on the host itself, with no host in '
+                '--connect or --ovsdb.')
+        port = self.api.confirm(plug.port_id)
+        if port is None:
+            return True
+        if not self.me.has_left(port):
+            return False
+        owner = port['binding:host_id']
+        if identity.same_host(ovsdb.hostname(), owner):
+            raise errors.Error(f'This OVSDB is that of {text.cause(owner)}.')
+        return True

@@ -15,6 +15,7 @@
 from __future__ import annotations
 
 import collections
+from collections.abc import Iterator
 import contextlib
 import typing as ty
 from xml.etree import ElementTree
@@ -68,27 +69,32 @@ class Hypervisor:
             self._uri, [kinds, self._decline_prompt, None],
             libvirt.VIR_CONNECT_RO,
         )) as connection:
-            return list(filter(
-                None, map(self._read_domain, connection.listAllDomains())))
+            return list(self._read_domains(connection))
 
-    def _read_domain(self, domain: ty.Any) -> model.Guest | None:
+    def _read_domains(self, connection: ty.Any) -> Iterator[model.Guest]:
         libvirt = self._libvirt
-        live = persistent = None
-        try:
-            state, reason = domain.state()
-            if state != libvirt.VIR_DOMAIN_SHUTOFF:
-                live = domain.XMLDesc(0)
-            if domain.isPersistent():
-                persistent = domain.XMLDesc(libvirt.VIR_DOMAIN_XML_INACTIVE)
-        except libvirt.libvirtError as exc:
-            if exc.get_error_code() == libvirt.VIR_ERR_NO_DOMAIN:
-                return None  # Deleted since the listing.
-            raise
-        if not (live or persistent):
-            return None
-        return _parse(live, persistent, held=(
-            state == libvirt.VIR_DOMAIN_PAUSED and
-            reason != libvirt.VIR_DOMAIN_PAUSED_USER))
+        domains = connection.listAllDomains(0)
+        # Three listings save two round trips for each domain.
+        stopped, paused, transient = (
+            {domain.UUIDString() for domain in connection.listAllDomains(flag)}
+            for flag in (
+                libvirt.VIR_CONNECT_LIST_DOMAINS_INACTIVE,
+                libvirt.VIR_CONNECT_LIST_DOMAINS_PAUSED,
+                libvirt.VIR_CONNECT_LIST_DOMAINS_TRANSIENT))
+        for domain in domains:
+            uuid = domain.UUIDString()
+            try:
+                live = None if uuid in stopped else domain.XMLDesc(0)
+                persistent = None if uuid in transient else domain.XMLDesc(
+                    libvirt.VIR_DOMAIN_XML_INACTIVE)
+                held = uuid in paused and (
+                    domain.state()[1] != libvirt.VIR_DOMAIN_PAUSED_USER)
+            except libvirt.libvirtError as exc:
+                if exc.get_error_code() == libvirt.VIR_ERR_NO_DOMAIN:
+                    continue  # Deleted since the listing.
+                raise
+            if live or persistent:
+                yield _parse(live, persistent, held)
 
 
 def _parse(

@@ -19,6 +19,12 @@ from collections.abc import Iterable
 from vifguard.audit import neutron
 
 
+def same_host(one: str, other: str) -> bool:
+    """Compare two names, either of which may lack its domain."""
+    short, full = sorted((one.lower(), other.lower()), key=len)
+    return short in (full, full.partition('.')[0])
+
+
 class Identity:
     """The host's name, which is a guess until Nova or Neutron confirms it."""
 
@@ -42,7 +48,7 @@ class Identity:
         return self._confirmed
 
     def holds(self, port: neutron.Port) -> bool:
-        return self._is_me(port.get('binding:host_id') or '')
+        return same_host(self.name, port.get('binding:host_id') or '')
 
     def has_left(self, port: neutron.Port) -> bool:
         """Tell whether a port is on another host, and in no move with us."""
@@ -52,9 +58,5 @@ class Identity:
         # A live migration binds the port to its target before it plugs it
         # there, and sets migrating_to only afterwards.
         hosts = self._api.binding_hosts(port['id'])
-        return bool(hosts) and not any(map(self._is_me, hosts))
-
-    def _is_me(self, host: str) -> bool:
-        # Either name may lack its domain.
-        short, full = sorted((host.lower(), self.name.lower()), key=len)
-        return short in (full, full.partition('.')[0])
+        return bool(hosts) and not any(
+            same_host(self.name, host) for host in hosts)

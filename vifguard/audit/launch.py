@@ -33,6 +33,7 @@ from vifguard.audit import switch
 _LIBRARY_LOGGERS = (
     'keystoneauth', 'keystoneauth1', 'neutronclient', 'openstack',
     'oslo_config', 'urllib3')
+_LOCAL_OVSDB = ('unix:', 'tcp:127.0.0.1', 'ssl:127.0.0.1')
 
 
 def _load(args: argparse.Namespace) -> settings.Settings:
@@ -53,7 +54,8 @@ def one_host(
     conf = _load(args)
     api = neutron.Neutron(conf.neutron_client, progress)
     # nova.conf names this machine, but --connect may lead to another.
-    name = parse.urlsplit(args.connect or '').hostname or conf.host
+    peer = parse.urlsplit(args.connect or '').hostname
+    name = peer or conf.host
     addresses = [args.ovsdb] if args.ovsdb else conf.ovsdb_addresses
     return {name: auditor.Auditor(
         me=identity.Identity(name, listed=False, api=api),
@@ -66,6 +68,8 @@ def one_host(
         api=api,
         settle=args.settle,
         progress=progress,
+        remote=bool(peer or (
+            args.ovsdb and not args.ovsdb.startswith(_LOCAL_OVSDB))),
     ).run(args.server, args.delete)}
 
 

@@ -62,10 +62,17 @@ class Switch:
 
     def chassis(self) -> str:
         """Return the host's id in OVN, or '' if it does not use OVN."""
+        ids = self._external_ids()
+        return ids.get('system-id', '') if 'ovn-remote' in ids else ''
+
+    def hostname(self) -> str:
+        """Return the name that OVS's start-up script noted, if it did."""
+        return self._external_ids().get('hostname', '')
+
+    def _external_ids(self) -> dict[str, str]:
         [result] = self._transact(_select('Open_vSwitch', ['external_ids']))
-        ids = dict(
+        return dict(
             pair for row in result['rows'] for pair in row['external_ids'][1])
-        return str(ids.get('system-id', '')) if 'ovn-remote' in ids else ''
 
     def network_ids(self) -> set[str]:
         """Return the networks that Neutron's OVS agent has noted on ports."""
