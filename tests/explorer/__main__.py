@@ -14,128 +14,167 @@
 
 import argparse
 import collections
-import json
 import os
 import pathlib
-import subprocess
+import re
+import shlex
 import sys
-import tempfile
 
+from tests.explorer import baseline
+from tests.explorer import running
 from tests.explorer import scenarios
 from tools import suites
 from tools import tree
-from tools import workers
 
 CASES = ['zombie, case %s' % case for case in 'ABC']
+READS = ('.get_', '.refresh', 'get_allocs', 'XMLDesc', 'lock: ref', 'starts',
+         'lets time pass')
 
 
-def explore(root, **order):
-    """Yield the result of each schedule, once all have run."""
-    processes = int(os.environ.get('TEST_CONCURRENCY', 0)) or os.cpu_count()
-    with tempfile.NamedTemporaryFile() as results:
-        with subprocess.Popen(
-            [sys.executable, '-Wignore', '-m', 'tests.explorer.worker'],
-            cwd=root, stdin=subprocess.PIPE, text=True,
-            env=dict(workers.environment(root), PYTHONHASHSEED='0'),
-        ) as worker:
-            json.dump(dict(order, results=results.name, processes=processes),
-                      worker.stdin)
-            worker.stdin.close()
-            done = 0
-            while worker.returncode is None:
-                try:
-                    worker.wait(30)
-                except subprocess.TimeoutExpired:
-                    done += results.read().count(b'\n')
-                    print('%d schedules so far' % done, flush=True)
-        if worker.returncode:
-            sys.exit('The explorer itself failed.')
-        with pathlib.Path(results.name).open() as lines:
-            yield from map(json.loads, lines)
-
-
-def show(result, stock):
+def show(result, flags):
     print('\n' + ('; '.join(result['complaints']) or 'The promise holds'))
     # One line for as long as a thread goes on, without its reads.
     turns = []
     for number, (actor, action, fault) in enumerate(result['timeline'], 1):
         if not turns or turns[-1][1] != actor:
             turns.append((number, actor, []))
-        action = action.split(': ')[-1] if 'lock' not in action else action
+        action = action.split(': ')[-1] if 'lock: ' not in action else action
         if fault:
             turns[-1][2].append('%s <%s>' % (action, fault.upper()))
-        elif not turns[-1][2] or not any(word in action for word in (
-                '.get_', '.refresh', 'get_allocs', 'XMLDesc', 'lock: ref')):
+        elif not turns[-1][2] or not any(word in action for word in READS):
             turns[-1][2].append(action)
     for number, actor, actions in turns:
-        print('%4d %-9s %s' % (number, actor, ', '.join(actions)))
-    print('./run explore %s--replay %s' % (
-        '--stock ' * stock, result['schedule']))
+        # Not the periodic tasks that only look.
+        if not actor.startswith('later') or not all(any(
+                word in action for word in (*READS, 'list_ports'))
+                for action in actions):
+            print('%4d %-12s %s' % (number, actor, ', '.join(actions)))
+    for error in result['errors']:
+        print('     ' + error)
+    print(shlex.join(
+        ['./run', 'explore', *flags, '--replay', result['schedule']]))
 
 
-def summarize(results, stock):
+def summarize(results, flags):
     """Print the counts, and the simplest schedule for each complaint."""
-    kinds, simplest, complaints = {}, {}, collections.Counter()
-    for result in results:
-        key = hash((result['schedule'].split(':')[0], str(result['timeline'])))
-        kind = 'at random' if result['random'] else 'exhaustively'
-        if key in kinds:
-            continue
-        kinds[key] = kind
-        if complaint := '; '.join(result['complaints']):
-            complaints[complaint] += 1
-            simplest[complaint] = min(
-                simplest.get(complaint, result), result, key=lambda other: (
-                    other['preemptions'], len(other['timeline'])))
-    for result in simplest.values():
-        show(result, stock)
+    distinct = {(result['scenario'], str(result['timeline'])): result
+                for result in reversed(results)}.values()
+    complaints = collections.Counter()
+    for result in sorted(distinct, key=baseline.simplicity):
+        if not all(map(complaints.get, result['complaints'])):
+            show(result, flags)
+        complaints.update(result['complaints'])
     print()
     for complaint, count in complaints.most_common():
         print('%6d %s' % (count, complaint))
-    print('%d distinct schedules (%s): %d failed' % (
-        len(kinds), ', '.join(
-            '%d %s' % (count, kind) for kind, count in
-            collections.Counter(kinds.values()).items()),
-        sum(complaints.values())))
+    at_random = sum(result['random'] for result in distinct)
+    print('%d distinct schedules of %d scenarios (%d exhaustively, %d at '
+          'random): %d failed' % (
+              len(distinct), len({result['scenario'] for result in distinct}),
+              len(distinct) - at_random, at_random,
+              sum(bool(result['complaints']) for result in distinct)))
     return complaints
+
+
+def judge(results, is_stock):
+    """Give each result its complaints: the first judge's, and the second's."""
+    for result in results:
+        result['complaints'] = result['broken']
+    if is_stock:
+        return
+    stock = baseline.Baseline()
+    if played := stock.learn(results):
+        print('%d schedules on stock Nova' % played)
+    for result in results:
+        worse = stock.worse(result)
+        result['complaints'] = [
+            *('worse than stock: ' + harm for harm in worse),
+            *(broken for broken in result['broken'] if broken not in worse)]
+
+
+def require_effect(results):
+    """Fail if the fixtures let an operation come to nothing every time."""
+    succeeded = collections.defaultdict(set)
+    for result in results:
+        if not result['random']:
+            succeeded[result['scenario']].update(result['succeeded'])
+    for name, actors in succeeded.items():
+        if scenarios.Scenario(name).operation not in (None, *actors):
+            sys.exit('The operation of %s has never succeeded.' % name)
 
 
 def _schedule(text):
     scenario, _, turns = text.partition(':')
     try:
-        scenarios.parse(scenario)
+        scenarios.Scenario(scenario)
     except ValueError as error:
         raise argparse.ArgumentTypeError(error)
     return scenario, turns
 
 
-def main():
+def _pattern(text):
+    try:
+        return re.compile(text)
+    except re.error as error:
+        raise argparse.ArgumentTypeError(error)
+
+
+def _built_tree(text):
+    if not os.path.isfile(os.path.join(text, 'nova/tests/fixtures/gates.py')):
+        raise argparse.ArgumentTypeError(
+            '%s was not built by "python -m tools.tree"' % text)
+    return pathlib.Path(text).resolve()
+
+
+def parse_arguments():
     parser = argparse.ArgumentParser(prog='./run explore', description=__doc__)
-    parser.add_argument('--stock', action='store_true',
-                        help='search stock Nova, for cases A, B and C')
+    nova = parser.add_mutually_exclusive_group()
+    nova.add_argument('--stock', action='store_true',
+                      help='search stock Nova, for cases A, B and C')
+    nova.add_argument('--stable', action='store_true',
+                      help='search the stable part, for what stock lacks')
+    nova.add_argument('--tree', type=_built_tree, metavar='DIR',
+                      help='search a Nova that tools.tree has built')
     parser.add_argument('--seed', type=int, default=0,
                         help='choose other random schedules')
+    parser.add_argument('--only', type=_pattern, metavar='REGEX', default='',
+                        help='play only the scenarios whose names match')
     which = parser.add_mutually_exclusive_group()
     which.add_argument('--quick', action='store_true', help='only a slice')
     which.add_argument('--replay', type=_schedule, metavar='SCHEDULE',
                        help='run one schedule, as a failure names it')
-    args = parser.parse_args()
+    return parser.parse_args()
 
-    root = tree.build(suites.TREES / 'explore', patched=not args.stock).root
-    if args.replay:
-        scenario, turns = args.replay
-        result, = explore(root, stock=args.stock, replay=turns,
-                          jobs=[scenarios.Job(scenario)])
-        if result['unused']:
-            sys.exit('This Nova does not offer these turns of the schedule: ' +
-                     ', '.join(result['unused']))
-        show(result, args.stock)
-        return bool(result['complaints'])
 
+def main():
+    args = parse_arguments()
+    flags = ['--stock'] * args.stock + ['--stable'] * args.stable + (
+        ['--tree', str(args.tree)] if args.tree else [])
     plan = (scenarios.stock if args.stock else
             scenarios.quick if args.quick else scenarios.full)
-    complaints = summarize(
-        explore(root, stock=args.stock, jobs=plan(args.seed)), args.stock)
+    jobs = [job for job in plan(args.seed) if args.only.search(job.scenario)]
+    order = {'zombies': args.stock}
+    if args.replay:
+        scenario, order['replay'] = args.replay
+        # With a seed, so that stock is searched as for a random schedule.
+        jobs = [scenarios.Job(scenario, seeds=[0])]
+    if not jobs:
+        sys.exit('No scenario matches %s.' % args.only.pattern)
+    root = args.tree or tree.build(
+        suites.TREES / 'explore', not args.stock, args.stable).root
+    results = running.explore(root, jobs, **order)
+    if results[0]['unused']:
+        sys.exit('This Nova does not offer these turns of the schedule: ' +
+                 ', '.join(results[0]['unused']))
+    judge(results, args.stock)
+
+    if args.replay:
+        show(results[0], flags)
+        print('Harms: ' + ('; '.join(results[0]['harms']) or 'none'))
+        return bool(results[0]['complaints'])
+    complaints = summarize(results, flags)
+    print('%.1f minutes of CPU' % (sum(os.times()[:4]) / 60))
+    require_effect(results)
     if args.stock and not set(CASES) <= set(complaints):
         sys.exit('The search should have found cases A, B and C.')
     return bool(complaints) and not args.stock

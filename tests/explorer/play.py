@@ -10,151 +10,339 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
-"""One scenario, with its threads in the scheduler's hands.
+"""One scenario, with its threads in the scheduler's hands."""
 
-Each thread does what nova-api would, which is to load the server, and then
-calls the compute manager.
-"""
-
+import copy
 import functools
 import itertools
-from unittest import mock
 
-import fixtures
-from oslo_concurrency import lockutils
-
+from nova import exception
 from nova import objects
+from nova.tests.functional.interfaces import test_resources
+from tests.explorer import guests
+from tests.explorer import operations
+from tests.explorer import outcome
 from tests.explorer import points
 from tests.explorer import scenarios
-from tests.explorer import scheduler
+from tests.explorer import scheduler as s
+from tests.explorer import threads
+from tests.explorer import world
+
+# Words in the names of the fix's periodic tasks.
+TICK, SWEEP = 'interface_teardown', 'orphaned_interfaces'
+AFTERMATH = (*[SWEEP, TICK] * 3, TICK, TICK)
+LATER = 'later'
+ASKS = 'nova-api takes the request'
+# Ahead of these a thread may be about to ask Neutron.
+ASKS_NEUTRON = ('Neutron', 'lock', 'starts', 'lets time pass', ASKS)
 
 
 class Play:
 
-    def __init__(self, cloud, scenario):
+    def __init__(self, cloud):
         self.cloud = cloud
-        self.work, self.event, self.others = scenarios.parse(scenario)
-        self.scheduler = scheduler.Scheduler()
-        self.ports = {}
+        self.neutron = cloud.neutron
+        self.scheduler = s.Scheduler()
+        self.ports = {'K': cloud.neighbour}
         # For each event, whether the server that came with it had X cached.
         self.events_saw_port = []
-        # Whether X was deleted while it was not bound, which sends no event.
-        self.was_free = False
-        self._add_ports()
-        self._points = cloud.useFixture(points.PointsFixture(
-            self.scheduler, cloud.neutron, self._name_ports))
-
-    def _add_ports(self):
-        cloud = self.cloud
-        # Nova sorts ports by id, so the same ids give the same schedule.
-        ids = ('%08d-0000-4000-8000-000000000000' % (11111111 * number)
-               for number in itertools.count(1))
-        self.ports['K'] = cloud.neighbour
-        if scenarios.RESOURCES in self.others:
-            for name, amount in scenarios.BANDWIDTH.items():
-                self.ports[name] = cloud.qos_port(
-                    amount, id=next(ids), **cloud.sriov())
-            cloud.attach_now(self.ports['K'])
-        else:
-            for name in 'Y' if self.work == 'network' else 'XY':
-                self.ports[name] = cloud.neutron.add_port(id=next(ids))
-        if self.work in ('detach', 'rest'):
-            cloud.attach_now(self.ports['X'])
-        if self.work == 'network':
-            add_port = cloud.neutron.add_port
-            cloud.neutron.add_port = lambda **fields: self.ports.setdefault(
-                'X', add_port(id=next(ids), **fields))
+        # What a restore of Neutron's database would bring back.
+        self._backup = None
+        # Where X was when it came back.
+        self.restored_with = None
+        # What went wrong for a while, though the end may not show it.
+        self.passing_harms = set()
+        guests.install(self._is_wired)
+        self.threads = threads.Threads(
+            self.scheduler, cloud.find_manager, self._name_ports)
+        self._points = points.Points(
+            self.scheduler, self.neutron, self._name_ports)
 
     def _name_ports(self, text):
         return [name for name, port in self.ports.items()
                 if port['id'] in text or port['mac_address'] in text]
 
-    def start(self):
-        spawn = self.scheduler.spawn
-        loads = 'nova-api loads the server'
-        if self.work == 'detach':
-            spawn('detach', loads, self._detach)
-        elif self.work != 'rest':
-            spawn('attach', loads, functools.partial(self._attach, 'X'))
-        spawn('user', 'deletes X', self._delete, lambda: 'X' in self.ports)
-        for count in range({'late': 1, 'twice': 2}.get(self.event, 0)):
-            spawn('event', loads, self._send_event, lambda count=count: (
-                self.cloud.neutron.events and
-                len(self.events_saw_port) >= count))
-        if 'refresh' in self.others:
-            spawn('refresh', 'loads the server', self._refresh)
-        if 'changed' in self.others:
-            spawn('changed', loads, self._send_change,
-                  lambda: 'X' in self.ports)
-        if 'sweep' in self.others:
-            spawn('sweep', 'starts', self.sweep_twice)
-        if 'second' in self.others:
-            spawn('second', loads, functools.partial(self._attach, 'Y'))
+    def _is_wired(self, tap):
+        wired = [*self.neutron._ports]
+        if self.scenario.fate == 'stale' and 'X' in self.ports:
+            wired.append(self.ports['X']['id'])
+        return any(port_id[:11] in tap for port_id in wired)
+
+    @property
+    def is_hardened(self):
+        return any(TICK in name
+                   for name, _task in self.cloud.manager._periodic_tasks)
+
+    @property
+    def was_deleted(self):
+        return self._backup is not None
+
+    def has_succeeded(self, name):
+        return self.scheduler.victim != s.CRASH and any(
+            actor.name == name and actor.over and not actor.error and
+            not actor.was_refused for actor in self.scheduler.actors)
+
+    # Before
+
+    def rehearse(self):
+        """Fill the caches of SQLAlchemy and others, once for all schedules."""
+        cloud = self.cloud
+        server, cloud.server = cloud.server, cloud.stand_in
+        self.scenario = scenarios.Scenario('rest+kept+resources+migrate')
+        self.ports = {'X': cloud.qos_port(1, **cloud.sriov())}
+        for function in (
+            lambda: self._attach('X'), self._refresh, self._detach,
+            lambda: self._attach('X'), self._delete, self._send_event,
+            lambda: self.run_tasks(*AFTERMATH), lambda: outcome.Outcome(self),
+            *(functools.partial(getattr(operations, name), self) for name in (
+                'reboot', 'snapshot', 'volume', 'revert', 'migrate',
+                'destroy')),
+            lambda: self.run_tasks(*AFTERMATH),
+        ):
+            self.do('rehearsal', function)
+        cloud.server, self.ports = server, {'K': cloud.neighbour}
+        self._start_afresh()
+
+    def _start_afresh(self):
+        for actor in self.scheduler.actors:
+            if actor.error:
+                raise actor.error
+        for history in (
+                self.scheduler.actors, self.scheduler.timeline,
+                self.neutron.events, self.events_saw_port, self.passing_harms):
+            history.clear()
+        self._backup = None
+
+    def prepare(self, name):
+        self.scenario = scenarios.Scenario(name)
+        self._add_ports()
+        for name in 'K', 'X':
+            if self.ports.get(name) not in (None, self.cloud.neighbour) and (
+                    name == 'K' or self.scenario.work in ('detach', 'rest')):
+                self.do('setup', functools.partial(self._attach, name))
+        self._start_afresh()
+        if scenarios.WEAK in self.scenario:
+            points.wrapped(type(self.neutron), 'show_port', _hide).start()
+            points.wrapped(type(self.neutron), 'list_ports', _hide).start()
+        self._points.unshared = [
+            ' K', 'PciDevice.save', 'undefine',
+            *['Pci', 'PCI'] * (not self.scenario.has_vfs),
+            *['Placement'] * (not self.scenario.has_bandwidth)]
+        self._spawn_all()
+
+    def _add_ports(self):
+        cloud, scenario = self.cloud, self.scenario
+        # Nova sorts ports by id, so the same ids give the same schedule.
+        ids = ('%08d-0000-4000-8000-000000000000' % (11111111 * number)
+               for number in itertools.count(1))
+        fields = cloud.sriov() if scenario.has_vfs else {}
+        if 'hybrid' in scenario:
+            fields = {'binding:vif_details': {'ovs_hybrid_plug': True}}
+        for name, amount in scenarios.BANDWIDTH.items():
+            if name == 'X' and scenario.work == 'network':
+                continue
+            if scenario.has_bandwidth:
+                self.ports[name] = cloud.qos_port(
+                    amount, id=next(ids), **fields)
+            elif name != 'K' or scenario.has_vfs:
+                self.ports[name] = self.neutron.add_port(
+                    id=next(ids), **fields)
+        if scenario.work == 'network':
+            add_port = self.neutron.add_port
+            self.neutron.add_port = lambda **fields: self.ports.setdefault(
+                'X', add_port(id=next(ids), **fields))
+
+    def _spawn(self, name, function, *point, **more):
+        self.scheduler.spawn(name, function, s.Point(*point, **more))
+
+    def _spawn_all(self):
+        spawn, scenario = self._spawn, self.scenario
+
+        def exists():
+            return 'X' in self.ports
+
+        if scenario.work == 'detach':
+            spawn('detach', self._detach, ASKS)
+        elif scenario.work != 'rest':
+            spawn('attach', functools.partial(self._attach, 'X'), ASKS)
+        if scenario.operation:
+            spawn(scenario.operation, functools.partial(
+                getattr(operations, scenario.operation), self), ASKS)
+        if scenario.fate == 'wrong':
+            spawn('event', self._send_event, ASKS, exists)
+        elif scenario.fate != 'kept':
+            spawn('user', self._delete, 'deletes X', exists, meets=(
+                '' if scenario.fate in ('prompt', 'back') else ASKS_NEUTRON))
+        for count in range({'late': 1, 'twice': 2}.get(scenario.fate, 0)):
+            spawn('event', self._send_event, ASKS, lambda count=count: (
+                self.neutron.events and len(self.events_saw_port) >= count))
+        if scenario.fate in ('back', 'stale'):
+            spawn('restore', self._restore, 'brings X back', self._may_restore,
+                  meets=ASKS_NEUTRON)
+        if 'refresh' in scenario:
+            spawn('refresh', self._refresh, 'loads the server')
+        if 'changed' in scenario:
+            spawn('changed', functools.partial(
+                self._send_event, 'network-changed'), ASKS, exists)
+        if 'sweep' in scenario:
+            spawn('sweep', functools.partial(
+                self.run_tasks, SWEEP, SWEEP, TICK), 'starts')
+        if 'second' in scenario:
+            spawn('second', functools.partial(self._attach, 'Y'), ASKS)
+        if 'raise' in scenario:
+            spawn('raise', self._raise_bandwidth, "raises K's allocation")
+
+    # Running
 
     def run(self, choose):
-        self.scheduler.run(choose, self._crash)
+        self.scheduler.run(choose, self._crash, self._watch)
 
-    def _reach_host(self, *fields):
-        instance = self.cloud.load(*fields)
-        self.scheduler.running.on_host = True
-        return instance
+    def do(self, name, function):
+        """Run one more thread, and its jobs, undisturbed."""
+        self._spawn(name, function, 'starts')
+        self.scheduler.run(watch=self._watch)
+
+    def let_time_pass(self, *tasks):
+        """Run periodic tasks, and tell whether they have changed anything."""
+        before = len(self.scheduler.timeline)
+        self.do(LATER, functools.partial(self.run_tasks, *tasks))
+        return any(step.action.startswith(tuple(points.ERRORS)) and
+                   not points.is_read(step.action)
+                   for step in self.scheduler.timeline[before:])
+
+    def _watch(self):
+        self.passing_harms.update(outcome.passing_harms(self))
+
+    def _crash(self, host):
+        def start():
+            with self.threads.on(host):
+                self.cloud.start_again(host)
+
+        self.threads.kill(host)
+        # In one step, as a service takes no request until it is up.
+        self.scheduler.step(
+            self.scheduler.spawn('restart', start, s.Point(points.STARTS_UP)))
+
+    # The threads
+
+    def load(self):
+        return self.cloud.load('flavor')
+
+    def ask(self, method, *args, **kwargs):
+        """Make a request of nova-api, and see its messages through."""
+        actor = self.scheduler.running
+        if actor.point.action not in (ASKS, 'starts'):
+            self.scheduler.point(ASKS)
+        try:
+            getattr(self.cloud.compute_api, method)(
+                self.cloud.user, self.load(), *args, **kwargs)
+        except (exception.InstanceInvalidState, exception.InstanceNotFound):
+            if actor.point.action != ASKS:
+                raise
+            actor.was_refused = True
+        actor.handle_casts()
 
     def _attach(self, name):
-        self.cloud.attach_now(self.ports.get(name), self._reach_host())
+        port = self.ports.get(name)
+        self.ask('attach_interface',
+                 None if port else self.neutron.network_1['id'],
+                 port and port['id'], None, tag=port and port['id'][:8])
 
     def _detach(self):
-        self.cloud.manager.detach_interface(
-            self.cloud.user, instance=self._reach_host('device_metadata'),
-            port_id=self.ports['X']['id'])
+        self.ask('detach_interface', self.ports['X']['id'])
 
     def _delete(self):
-        neutron = self.cloud.neutron
+        port_id = self.ports['X']['id']
         # A failed attach deletes the port that it made.
-        if port := neutron._ports.get(self.ports['X']['id']):
-            neutron.delete_port(port['id'])
-        self.was_free = not neutron.events
-        if self.event == 'prompt' and neutron.events:
+        if port_id not in self.neutron._ports:
+            return
+        self._backup = copy.deepcopy((
+            self.neutron._ports[port_id],
+            self.neutron._port_bindings.get(port_id, {})))
+        self.neutron.delete_port(port_id)
+        if self.scenario.fate in ('prompt', 'back') and self.neutron.events:
             self._send_event()
 
-    def _send_event(self):
-        port_id, instance = self.ports['X']['id'], self.cloud.load()
-        self.events_saw_port.append(
-            any(vif['id'] == port_id for vif in instance.get_network_info()))
-        if self.event != 'prompt':
-            self.scheduler.point('handles network-vif-deleted')
-        self.scheduler.running.on_host = True
-        self.cloud.notify('network-vif-deleted', port_id, instance)
+    def _may_restore(self):
+        # Nothing could stop a job that has just been told that X is gone.
+        return self._backup and not any(
+            actor.is_job or actor.name == 'user'
+            for actor in self.scheduler.unfinished())
 
-    def _send_change(self):
-        self.cloud.notify(
-            'network-changed', self.ports['X']['id'], self._reach_host())
+    def _restore(self):
+        port_id = self.ports['X']['id']
+        self.neutron._ports[port_id], bindings = self._backup
+        self.neutron._port_bindings[port_id] = bindings
+        self.restored_with = outcome.Outcome(self).traces['X']
+
+    def _send_event(self, name='network-vif-deleted'):
+        port_id = self.ports['X']['id']
+        try:
+            instance = self.cloud.load('migration_context')
+        except exception.InstanceNotFound:
+            return
+        if name == 'network-vif-deleted':
+            self.events_saw_port.append(any(
+                vif['id'] == port_id for vif in instance.get_network_info()))
+        self.cloud.compute_api.external_instance_event(
+            self.cloud.ctxt, [instance], [objects.InstanceExternalEvent(
+                name=name, tag=port_id, instance_uuid=instance.uuid,
+                status='completed', data={})])
 
     def _refresh(self):
-        self.cloud.manager.network_api.get_instance_nw_info(
-            self.cloud.ctxt, self._reach_host(), force_refresh=True)
+        try:
+            instance = self.cloud.load()
+            with self.threads.on(instance.host):
+                manager = self.cloud.find_manager('compute', instance.host)
+                manager.network_api.get_instance_nw_info(
+                    self.cloud.ctxt, instance, force_refresh=True)
+        except (exception.InstanceNotFound,
+                exception.InstanceInfoCacheNotFound):
+            pass
 
-    def sweep_twice(self):
-        self.scheduler.running.on_host = True
-        for task in 'orphaned_interfaces', 'orphaned_interfaces', 'teardown':
-            self.cloud.start_periodic(task)
+    def _raise_bandwidth(self):
+        """Neutron writes to Placement first, and commits the port after."""
+        cloud, rc = self.cloud, test_resources.BANDWIDTH
+        placement = cloud.manager.reportclient
+        consumer = placement.get_allocs_for_consumer(
+            cloud.ctxt, cloud.server['id'])
+        for allocation in consumer['allocations'].values():
+            if rc in allocation['resources']:
+                allocation['resources'][rc] += scenarios.RAISE
+                placement.put_allocations(
+                    cloud.ctxt, cloud.server['id'], consumer)
+                self.scheduler.point('commits K')
+                request = self.neutron._ports[
+                    self.ports['K']['id']]['resource_request']
+                request['resources'][rc] += scenarios.RAISE
 
-    @functools.cached_property
-    def traces(self):
-        """Where each port is at the end, from one load of the server."""
-        servers = [objects.Instance.get_by_uuid(
-            self.cloud.ctxt, self.cloud.server['id'], expected_attrs=[
-                'info_cache', 'device_metadata', 'pci_requests'])]
-        with mock.patch.object(objects.InstanceList, 'get_by_filters',
-                               lambda *args, **kwargs: servers):
-            return {name: self.cloud.traces(port)
-                    for name, port in self.ports.items()}
+    def run_tasks(self, *words):
+        """Run these periodic tasks on each host, each to its end."""
+        actor = self.scheduler.running
 
-    def _crash(self):
-        self._points.held_locks = set()
-        lockutils._fair_locks = lockutils.FairLocks()
-        self.cloud.kill_host()
-        # The new service's first teardowns are the scheduler's too.
-        with fixtures.Timeout(scheduler.STUCK_SECONDS, gentle=False), (
-                mock.patch('futurist.ThreadPoolExecutor.submit',
-                           lambda _, *job: self._points.spawn(*job))):
-            self.cloud.start_host('host1')
+        def jobs_are_over():
+            return not any(other.is_job and other.family == actor.family
+                           for other in self.scheduler.unfinished())
+
+        for word, host in itertools.product(words, self.hosts):
+            manager = self.cloud.find_manager('compute', host)
+            for name, task in manager._periodic_tasks:
+                if word in name:
+                    with self.threads.on(host):
+                        task(manager, self.cloud.ctxt)
+                    if not jobs_are_over():
+                        self.scheduler.point(
+                            'lets time pass', jobs_are_over, has_timeout=True)
+
+    @property
+    def hosts(self):
+        moves = self.scenario.operation in scenarios.MOVES
+        return world.HOSTS if moves else world.HOSTS[:1]
+
+
+def _hide(real, *args, **kwargs):
+    """Answer as Neutron does to an account that has only the service role."""
+    answer = real(*args, **kwargs)
+    for port in answer.get('ports', [answer.get('port')]):
+        port.pop('resource_request', None)
+    return answer

@@ -10,37 +10,33 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
-"""Give the scheduler the places where nova-compute's threads meet.
+"""Stop a thread of nova-compute at each call that another could affect.
 
-They are the locks, and the calls that read or write what a port's deletion
-can change. Calls about networks, flavors and so on commute with everything.
+Those are the calls that read or write a port, a guest, a host's plugs, an
+allocation or the server. Calls about networks, flavors and so on commute with
+everything.
 """
 
-from concurrent import futures
-import contextlib
 import functools
+import inspect
 from unittest import mock
 
-import fixtures
-import futurist
 from keystoneauth1 import exceptions as keystone_exc
 from neutronclient.common import exceptions as neutron_exc
-from oslo_concurrency import lockutils
 import oslo_messaging
 
-from nova.compute import manager
 from nova import exception
 from nova import objects
 from nova.scheduler.client import report
 from nova.tests.fixtures import libvirt as fakelibvirt
-from nova.tests.fixtures import libvirt_nics
 from nova.virt.libvirt import vif
 from tests.explorer import scheduler as s
 
+STARTS_UP = 'starts up'
 OBJECTS = (
     'Instance', 'InstanceInfoCache', 'InstancePCIRequests', 'PciDevice',
     'PciDeviceList', 'VirtualInterface', 'VirtualInterfaceList')
-READS = ('get', 'list', 'show', 'refresh', 'XMLDesc')
+READS = ('get', 'list', 'show', 'refresh', 'XMLDesc', 'interfaceStats')
 ERRORS = {
     'Neutron': neutron_exc.ServiceUnavailable,
     'Placement': keystone_exc.ConnectFailure,
@@ -60,7 +56,7 @@ def remotable_methods(cls):
 
 def wrapped(owner, name, wrapper):
     """Return a patch that hands a function and its arguments to a wrapper."""
-    real = vars(owner)[name]
+    real = inspect.getattr_static(owner, name)
     is_class_method = isinstance(real, classmethod)
     real = real.__func__ if is_class_method else real
 
@@ -72,22 +68,28 @@ def wrapped(owner, name, wrapper):
         owner, name, classmethod(function) if is_class_method else function)
 
 
-class PointsFixture(fixtures.Fixture):
+def is_read(action):
+    call = action.partition(': ')[2].split(' ')[0]
+    return call.rpartition('.')[2].startswith(READS)
+
+
+class Points:
     """:param name_ports: names the ports that some text mentions"""
 
     def __init__(self, scheduler, neutron, name_ports):
-        super().__init__()
         self._scheduler = scheduler
-        self._neutron = neutron
         self._name_ports = name_ports
         self._in_call = False
-        self.held_locks = set()
-
-    def _setUp(self):
-        self._calls('Neutron', type(self._neutron), 'create_port',
-                    'delete_port', 'list_ports', 'show_port', 'update_port')
-        self._calls('libvirt', libvirt_nics.Domain, 'attachDeviceFlags',
-                    'detachDeviceFlags', 'setMetadata', 'XMLDesc')
+        # Words in the calls that no other thread of this scenario affects.
+        self.unshared = []
+        self._calls('Neutron', type(neutron), 'create_port', 'delete_port',
+                    'list_ports', 'show_port', 'update_port',
+                    'activate_port_binding', 'delete_port_binding')
+        self._calls('libvirt', fakelibvirt.Domain, 'attachDeviceFlags',
+                    'detachDeviceFlags', 'setMetadata', 'XMLDesc', 'destroy',
+                    'createWithFlags', 'managedSave', 'migrateToURI3',
+                    'undefineFlags', 'interfaceStats')
+        self._calls('libvirt', fakelibvirt.Connection, 'defineXML')
         self._calls('host', vif.LibvirtGenericVIFDriver, '_plug_os_vif',
                     '_unplug_os_vif', 'plug_hw_veb', 'unplug_hw_veb')
         self._calls('Placement', report.SchedulerReportClient,
@@ -95,38 +97,20 @@ class PointsFixture(fixtures.Fixture):
         for name in OBJECTS:
             cls = getattr(objects, name)
             self._calls('conductor', cls, *remotable_methods(cls))
-        self._wrap(lockutils, 'lock', self._lock)
-        self._wrap(futurist.ThreadPoolExecutor, 'submit', self._submit)
-        if locks := getattr(
-                getattr(manager, 'interface_reconciler', None),
-                'interface_locks', None):
-            self._wrap(locks.AccountingLock, 'shared', self._share)
-            self._wrap(locks.AccountingLock, 'exclusive_if_free', self._try)
-
-    @property
-    def _is_on_host(self):
-        actor = self._scheduler.running
-        return bool(actor and actor.on_host and not self._in_call)
-
-    def _wrap(self, owner, name, wrapper):
-        def if_on_host(real, /, *args, **kwargs):
-            if self._is_on_host:
-                return wrapper(real, *args, **kwargs)
-            return real(*args, **kwargs)
-
-        patch = wrapped(owner, name, if_on_host)
-        patch.start()
-        self.addCleanup(patch.stop)
 
     def _calls(self, service, owner, *names):
         for name in names:
             title = name.strip('_')
             if service == 'conductor':
                 title = '%s.%s' % (owner.__name__, name)
-            self._wrap(owner, name, functools.partial(
-                self._call, service, title, name.startswith(READS)))
+            wrapped(owner, name, functools.partial(
+                self._call, service, title)).start()
 
-    def _call(self, service, title, is_read, real, /, *args, **kwargs):
+    def _call(self, service, title, real, /, *args, **kwargs):
+        actor = self._scheduler.running
+        if (not actor or not actor.host or self._in_call or
+                actor.point.action == STARTS_UP):
+            return real(*args, **kwargs)
         action = '%s: %s' % (service, title)
         if service in ('Neutron', 'host') or 'Device' in title:
             # It is given a port's id, its VIF or its XML.
@@ -135,11 +119,10 @@ class PointsFixture(fixtures.Fixture):
         fault = s.RUNS
         # Not the search for DHCP ports, nor a read of the XML again at once.
         if 'device_owner' not in kwargs and not (
-                title == 'XMLDesc' and
-                self._scheduler.running.action == action):
-            fault = self._scheduler.point(action, faults=(
-                (s.FAILS, s.CRASH) if is_read
-                else (s.FAILS, s.TIMES_OUT, s.CRASH)))
+                title == 'XMLDesc' and actor.point.action == action):
+            fault = self._scheduler.point(
+                action, is_quiet=self._is_quiet(actor.point.action, action),
+                faults=(s.FAILS,) if is_read(action) else s.FAULTS)
         if fault != s.FAILS:
             self._in_call = True
             try:
@@ -150,39 +133,13 @@ class PointsFixture(fixtures.Fixture):
             raise ERRORS[service]()
         return result
 
-    @contextlib.contextmanager
-    def _lock(self, real, name, *args, **kwargs):
-        held = self.held_locks
-        title = name.split('-')[0]
-        if title == 'interface':
-            title = 'MAC' if name.startswith('interface-mac') else 'port'
-            title = ' '.join((title, *(self._name_ports(name) or ['None'])))
-        if name in held or name.startswith(('interface', 'refresh_cache')):
-            self._scheduler.point('lock: ' + title, lambda: name not in held)
-        with real(name, *args, **kwargs) as lock:
-            held.add(name)
-            try:
-                yield lock
-            finally:
-                held.remove(name)
+    def _is_quiet(self, last, action):
+        """Tell whether to run this step straight after the thread's last.
 
-    def _share(self, real, lock, instance_uuid):
-        self._scheduler.point(
-            'lock: accounting, shared', lambda: not lock._writers)
-        return real(lock, instance_uuid)
-
-    def _try(self, real, lock, instance_uuid):
-        self._scheduler.point('lock: accounting, if free')
-        return real(lock, instance_uuid)
-
-    def _submit(self, real, executor, job, *args):
-        if 'sweep' in job.__module__:
-            # The caller stands for the sweep's one thread.
-            future = futures.Future()
-            future.set_result(job(*args))
-            return future
-        self.spawn(job, *args)
-
-    def spawn(self, job, *args):
-        self._scheduler.spawn(
-            'teardown', 'starts', lambda: job(*args)).on_host = True
+        To preempt a thread there shows nothing that preempting it a step
+        earlier or later does not. It has only started or taken a lock, reads
+        back its own change, or is busy with what no other thread changes.
+        """
+        return (last.startswith(('lock', 'starts')) or
+                'detachDevice' in last and action.endswith('XMLDesc') or
+                any(word in action for word in self.unshared))

@@ -10,18 +10,21 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
-"""Judge a schedule that has run to its end. Each check yields complaints."""
+"""The first judge: what the whole fix promises, whatever stock Nova does.
 
-from nova import exception
+Each check yields complaints.
+"""
+
+from nova.compute import vm_states
 from nova.tests.fixtures import interface_traces as traces
-from nova.tests.functional.interfaces import test_resources
+from tests.explorer import harms
+from tests.explorer import outcome as o
+from tests.explorer import play as plays
 from tests.explorer import scenarios
 from tests.explorer import scheduler as s
 
-HEALTHY = {traces.LIVE_XML, traces.PERSISTENT_XML, traces.HOST_PLUG,
-           traces.INFO_CACHE, traces.ROW, traces.RECORD}
-ACCOUNTS = {traces.DEVICE_METADATA, traces.DOMAIN_METADATA, traces.INFO_CACHE,
-            traces.PCI_REQUEST}
+# What a request saves from its own copy of the server.
+ACCOUNTS = {traces.DEVICE_METADATA, traces.DOMAIN_METADATA, traces.PCI_REQUEST}
 
 
 def _first(play, actor, action):
@@ -32,121 +35,104 @@ def _first(play, actor, action):
                 len(timeline))
 
 
-def _suffered(play, actor=None):
-    return any(step.fault == s.CRASH or
-               step.fault and actor in (None, step.actor)
-               for step in play.scheduler.timeline)
-
-
 def _nobody_waits(play):
     for actor in play.scheduler.unfinished():
-        if actor.on_host:
-            yield 'deadlock: %s waits for %s' % (actor.name, actor.action)
+        if actor.host:
+            yield 'deadlock: %s waits for %s' % (
+                actor.name, actor.point.action)
     for step in play.scheduler.timeline:
-        # The sweep, which has a thread of its own, may read a guest's XML.
-        if (step.actor.startswith(('user', 'event', 'sweep')) and
-                step.action.startswith(('lock', 'libvirt')) and not (
-                    step.actor.startswith('sweep') and
-                    step.action.endswith('XMLDesc'))):
+        if (step.actor.rstrip('0123456789') in (
+                'user', 'event', 'sweep', plays.LATER) and
+                step.action.startswith(('lock', 'libvirt', 'Neutron'))):
             yield '%s may wait for %s' % (step.actor, step.action)
 
 
 def _answers_are_true(play):
-    for actor in play.scheduler.actors:
-        if _suffered(play, actor.name) and not actor.name.startswith(
-                ('teardown', 'sweep')):
-            continue
-        if actor.error and not (
-                actor.name in ('attach', 'detach') and
-                isinstance(actor.error, exception.PortNotFound)):
-            yield '%s raised %r' % (actor.name, actor.error)
-        if actor.name == 'attach' and not actor.error and (
-                _first(play, 'user', '') <
-                _first(play, 'attach', 'attachDeviceFlags')):
-            yield 'the attach of a deleted port succeeded'
-
-
-def _healthy_ports(play):
-    return ['K', 'Y'] if (
-        'second' in play.others and not _suffered(play, 'second')) else ['K']
-
-
-def _outlived_its_request(play):
-    """Tell whether X was free, and Nova done with it, before it was deleted.
-
-    What a failed attach or an overlapping request does to the accounts of a
-    living port is as in stock Nova, and has nothing to do with a delete.
-    """
-    later = play.scheduler.timeline[_first(play, 'user', ''):]
-    return (play.was_free and (_suffered(play) or 'second' in play.others) and
-            not any(step.actor in ('attach', 'detach') for step in later))
-
-
-def _nothing_is_left(play):
-    outlived = _outlived_its_request(play)
-    excused = ACCOUNTS if outlived else set()
-    if play.work == 'network' and play.was_free and _suffered(play):
-        # Only the heal task can cache a port that was never bound, and it
-        # drops the port again on its next pass.
-        excused = excused | {traces.INFO_CACHE, traces.DOMAIN_METADATA}
-    for trace in sorted(play.traces.get('X', set()) - excused):
-        yield 'X is left in the %s' % trace
-    if scenarios.RESOURCES not in play.others:
+    if play.scenario.operation or play.restored_with is not None:
         return
-
-    # Nova may keep what a failed attach of Y has claimed.
-    least = _healthy_ports(play)
-    most = 'K' + 'Y' * ('second' in play.others) + 'X' * outlived
-    used = play.cloud._get_provider_usages(
-        play.cloud.provider)[test_resources.BANDWIDTH]
-    if not (sum(map(scenarios.BANDWIDTH.get, least)) <= used <=
-            sum(map(scenarios.BANDWIDTH.get, most))):
-        yield 'the server holds %d of bandwidth' % used
-    claims = len(play.cloud.held_pci_devices())
-    if not len(least) <= claims <= len(most):
-        yield 'the server holds %d VFs' % claims
+    for actor in play.scheduler.actors:
+        if (harms.has_failed(play, actor) and
+                play.scheduler.victim not in (s.CRASH, actor.family)):
+            yield '%s raised %s' % (actor.name, type(actor.error).__name__)
+    if play.has_succeeded('attach') and play.was_deleted and (
+            _first(play, 'user', '') <
+            _first(play, 'attach', 'attachDeviceFlags')):
+        yield 'the attach of a deleted port succeeded'
 
 
-def _nothing_healthy_is_touched(play):
-    for name in _healthy_ports(play):
-        wanted = set(HEALTHY)
-        # Overlapping requests can overwrite Y's accounts in stock Nova too.
-        if name == 'K':
-            wanted |= ACCOUNTS
-            if scenarios.RESOURCES not in play.others:
-                wanted.remove(traces.PCI_REQUEST)
-        for trace in sorted(wanted - play.traces[name]):
-            yield '%s is missing from the %s' % (name, trace)
-        for step in play.scheduler.timeline:
-            if step.action.endswith(' ' + name) and (
-                    'unplug' in step.action or 'detach' in step.action):
-                yield '%s touched %s' % (step.actor, name)
+def _is_at_rest(server):
+    return not server or not server.task_state and server.vm_state in (
+        vm_states.ACTIVE, vm_states.STOPPED, vm_states.ERROR)
 
 
-def patched(play):
-    """Check the promise. The sweep may help only where nothing else can."""
-    if _suffered(play) or play.event == 'lost' and not any(
+def _nothing_is_left(play, outcome):
+    if 'X' not in play.ports or outcome.state('X') != o.DELETED or (
+            not _is_at_rest(outcome.server)):
+        return
+    for trace, complaint in harms.left(outcome, 'X'):
+        # An account that sees no requests cannot tell what is surplus.
+        if not (trace == o.ALLOCATION and scenarios.WEAK in play.scenario):
+            yield complaint
+
+
+def _hosts_unplug(play, outcome):
+    """A host unplugs what it plugged, even if the port lives on."""
+    for name in play.ports if _is_at_rest(outcome.server) else ():
+        for trace, complaint in harms.left(outcome, name):
+            if trace.endswith((traces.HOST_PLUG, traces.RECORD)):
+                yield complaint
+
+
+def _all_or_nothing(play, outcome):
+    """Check the ports that live, unless an operation has had its way."""
+    if play.scenario.operation:
+        return
+    yield from outcome.strays
+    overlap = 'second' in play.scenario and play.scenario.work != 'rest'
+    for name in play.ports:
+        if outcome.state(name) != o.DELETED:
+            for trace, complaint in (*harms.missing(play, outcome, name),
+                                     *harms.left(outcome, name)):
+                # Overlapping requests overwrite these in stock Nova too.
+                if not (overlap and trace in ACCOUNTS or
+                        trace == o.ALLOCATION and
+                        scenarios.WEAK in play.scenario):
+                    yield complaint
+    for step in play.scheduler.timeline:
+        if step.action.endswith(' K') and (
+                'unplug' in step.action or 'detach' in step.action):
+            yield '%s touched K' % step.actor
+
+
+def needs_no_sweep(play):
+    """The sweep may help only after a fault, or if nothing else can know."""
+    return not play.scheduler.victim and (
+        play.events_saw_port or not play.scenario.operation and any(
             actor.name == 'attach' and actor.error
-            for actor in play.scheduler.actors):
-        # Nova's resource audit saves any PCI device that it had failed to.
-        play.cloud.manager.rt.pci_tracker.save(play.cloud.ctxt)
-        play.scheduler.spawn('sweep', 'starts', play.sweep_twice)
-        play.run(lambda choices: choices[0])
-    return [complaint for check in (
-        _nobody_waits, _answers_are_true, _nothing_is_left,
-        _nothing_healthy_is_touched) for complaint in check(play)]
+            for actor in play.scheduler.actors))
 
 
-def stock(play):
+def before_the_sweep(play, outcome):
+    return list(_nothing_is_left(play, outcome))
+
+
+def at_the_end(play, outcome):
+    return [*_nobody_waits(play), *_answers_are_true(play),
+            *_nothing_is_left(play, outcome), *_hosts_unplug(play, outcome),
+            *_all_or_nothing(play, outcome)]
+
+
+def zombie(play, outcome):
     """Look only for a zombie NIC, and tell which case has made it."""
-    if traces.LIVE_XML not in play.traces['X']:
+    if traces.LIVE_XML not in outcome.traces.get('X', ()) or (
+            outcome.state('X') != o.DELETED):
         return []
     if any(play.events_saw_port):
         return ['zombie, case A']
     dropped = _first(play, 'refresh', 'InstanceInfoCache.save')
     cached = _first(play, 'attach', 'InstanceInfoCache.save')
-    loaded = (_first(play, 'user', '') if play.event == 'prompt'
-              else _first(play, 'event', ''))
+    loaded = _first(
+        play, 'user' if play.scenario.fate == 'prompt' else 'event', '')
     if not play.events_saw_port:
         return ['zombie, with no event']
     return ['zombie, case %s' % ('C' if cached < dropped < loaded else 'B')]

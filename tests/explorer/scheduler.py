@@ -13,34 +13,72 @@
 """Run threads one at a time, in an order that somebody else chooses.
 
 A thread runs until it comes to a point, where it says what it is about to do.
-So a list of choices fixes a whole run, and replays it.
+So a list of choices fixes a whole run, and replays it. The threads are bare
+greenlets, which no event loop knows of, and which survive a fork.
 """
 
 import collections
-import threading
+
+import greenlet
 
 RUNS, FAILS, TIMES_OUT, CRASH = '', 'fails', 'times-out', 'crash'
-# Only a thread that waits for something unknown to us takes this long.
-STUCK_SECONDS = 60
-MAX_STEPS = 1000
+FAULTS = (FAILS, TIMES_OUT, CRASH)
+MAX_STEPS = 2000
+JOB = '-job'
 
 Choice = collections.namedtuple('Choice', 'actor fault preempts')
 Step = collections.namedtuple('Step', 'actor action fault')
+# A thread goes on from a point once is_ready(), or, with a timeout, once no
+# other thread can. At a quiet point it is never preempted, and it preempts
+# another only ahead of an action that starts with `meets`.
+Point = collections.namedtuple(
+    'Point', 'action is_ready faults is_quiet has_timeout meets',
+    defaults=(lambda: True, (), False, False, ''))
+
+
+def family(name):
+    """Name the thread that has caused this one, which may be itself."""
+    return name.partition(JOB)[0]
+
+
+def victim(name, fault):
+    """Say who suffers a fault: this thread's family, everyone, or nobody."""
+    return fault and (CRASH if fault == CRASH else family(name))
 
 
 class Actor:
 
-    def __init__(self, name):
+    def __init__(self, name, point, function):
         self.name = name
-        self.baton = threading.Semaphore(0)
-        self.action = None
-        self.is_ready = lambda: True
-        self.faults = ()
-        self.fault = RUNS
-        # Whether it would die with nova-compute.
-        self.on_host = False
+        self.family = family(name)
+        self.is_job = name != self.family
+        self.point = point
+        self.function = function
+        self.greenlet = greenlet.greenlet(self._run)
+        # The services that it has called into. None is a controller.
+        self.hosts = [None]
+        # The messages that it has cast, and will go on to handle itself.
+        self.casts = collections.deque()
         self.over = False
         self.error = None
+        # Whether nova-api has turned it away, for the server's state.
+        self.was_refused = False
+
+    @property
+    def host(self):
+        return self.hosts[-1]
+
+    def _run(self, _fault):
+        self.casts.append(self.function)
+        self.handle_casts()
+        self.over = True
+
+    def handle_casts(self):
+        while self.casts:
+            try:
+                self.casts.popleft()()
+            except Exception as error:
+                self.error = self.error or error
 
 
 class Scheduler:
@@ -50,67 +88,68 @@ class Scheduler:
         self.timeline = []
         self.running = None
         self._last = None
-        self._baton = threading.Semaphore(0)
 
-    def spawn(self, name, action, function, is_ready=lambda: True):
-        """Add a thread, whose first step is the named action."""
+    def spawn(self, name, function, point):
+        """Add a thread, whose first step is from this point."""
         taken = sum(other.name.rstrip('0123456789') == name
                     for other in self.actors)
-        actor = Actor(name + (str(taken + 1) if taken else ''))
-        actor.action, actor.is_ready = action, is_ready
-
-        def run():
-            actor.baton.acquire()
-            try:
-                function()
-            except Exception as error:
-                actor.error = error
-            actor.over = True
-            self._baton.release()
-
+        actor = Actor(name + str(taken + 1) if taken else name,
+                      point, function)
+        # Its end returns to the scheduler, whoever has spawned it.
+        if self.running:
+            actor.greenlet.parent = self.running.greenlet.parent
         self.actors.append(actor)
-        threading.Thread(target=run, daemon=True).start()
         return actor
 
-    def point(self, action, is_ready=lambda: True, faults=()):
+    def point(self, *args, **kwargs):
         """Wait for our turn. Return the fault that we are to suffer."""
-        actor = self.running
-        actor.action, actor.is_ready, actor.faults = action, is_ready, faults
-        self._baton.release()
-        actor.baton.acquire()
-        return actor.fault
+        self.running.point = Point(*args, **kwargs)
+        return self.running.greenlet.parent.switch()
+
+    @property
+    def victim(self):
+        return next((victim(step.actor, step.fault) for step in self.timeline
+                     if step.fault), '')
 
     def unfinished(self):
         return [actor for actor in self.actors if not actor.over]
 
-    def run(self, choose, crash):
+    def run(self, choose=lambda choices: choices[0], crash=None,
+            watch=lambda: None):
         """Go on until no thread can.
 
         :param choose: picks one of a list of Choices. The first is to let
-            the last thread go on, if it can.
-        :param crash: restarts nova-compute
+            the last thread go on, or else one of its family.
+        :param crash: kills and restarts the host that it is given
+        :param watch: is called after each step
         """
         while choices := self._choices():
             if len(self.timeline) > MAX_STEPS:
                 raise AssertionError('The threads never come to rest')
             actor, fault, _preempts = choose(choices)
-            self.timeline.append(Step(actor.name, actor.action, fault))
+            self.timeline.append(Step(actor.name, actor.point.action, fault))
             if fault == CRASH:
-                for other in self.actors:
-                    other.over |= other.on_host
-                crash()
+                crash(actor.host)
                 continue
-            self._last = self.running = actor
-            actor.fault = fault
-            actor.baton.release()
-            if not self._baton.acquire(timeout=STUCK_SECONDS):
-                raise AssertionError('%s is stuck' % actor.name)
-            self.running = None
+            self.step(actor, fault)
+            watch()
+
+    def step(self, actor, fault=RUNS):
+        self._last = self.running = actor
+        actor.greenlet.switch(fault)
+        self.running = None
 
     def _choices(self):
-        ready = [actor for actor in self.unfinished() if actor.is_ready()]
-        ready.sort(key=lambda actor: actor is not self._last)
+        last, unfinished = self._last, self.unfinished()
+        ready = [actor for actor in unfinished if actor.point.is_ready()] or [
+            actor for actor in unfinished if actor.point.has_timeout]
+        kin = [actor for actor in ready
+               if last and actor.family == last.family]
+        ready.sort(key=lambda actor: (actor is not last, actor not in kin))
+        if kin:
+            point = ready[0].point
+            ready[1:] = [actor for actor in ready[1:] if not point.is_quiet and
+                         point.action.startswith(actor.point.meets)]
         return [
-            Choice(actor, fault, self._last in ready[:1] and
-                   actor is not self._last)
-            for actor in ready for fault in (RUNS, *actor.faults)]
+            Choice(actor, fault, bool(kin) and actor is not ready[0])
+            for actor in ready for fault in (RUNS, *actor.point.faults)]

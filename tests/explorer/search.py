@@ -10,12 +10,13 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
-"""Ways to choose the next step: every way, at random, or as before.
+"""Ways to choose the next step: every way, at random, or after a model.
 
 The exhaustive search forks at each choice, so schedules share the cost of
 what they have in common, and none can disturb the next.
 """
 
+import collections
 import os
 import random
 import shutil
@@ -58,12 +59,19 @@ def wait_for_child(pid=-1):
 class Search:
     """Take the first choice, and remember where a subclass took another."""
 
+    # If set, the only victim of a fault that the search may choose.
+    victim = None
+
     def __init__(self):
         self.preemptions = self.faults = self._step = 0
         self._turns = []
 
     def __call__(self, choices):
         self._step += 1
+        if self.victim is not None:
+            choices = [
+                choice for choice in choices if
+                s.victim(choice.actor.name, choice.fault) in ('', self.victim)]
         choice = self.pick(choices)
         self.preemptions += choice.preempts
         self.faults += bool(choice.fault)
@@ -84,8 +92,9 @@ class Search:
 
 class Exhaustive(Search):
 
-    def __init__(self, max_preemptions, faults=()):
+    def __init__(self, max_preemptions, faults=(), is_done=lambda: False):
         super().__init__()
+        self._is_done = is_done
         self._max_preemptions = max_preemptions
         self._faults = faults
 
@@ -96,6 +105,8 @@ class Exhaustive(Search):
             if choice.fault and (
                     self.faults or choice.fault not in self._faults):
                 continue
+            if self._is_done():
+                break
             pid = start_child()
             if not pid:
                 return choice
@@ -109,10 +120,10 @@ class Random(Search):
     def __init__(self, seed):
         super().__init__()
         self._random = random.Random(seed)
-        self._restlessness = self._random.choice((0.05, 0.15, 0.4))
+        self._restlessness = self._random.choice((0.1, 0.2, 0.4))
         self._fault, = self._random.choices(
             (s.RUNS, s.FAILS, s.TIMES_OUT, s.CRASH), (4, 3, 2, 1))
-        self._fault_step = self._random.randrange(80)
+        self._fault_step = self._random.randrange(60)
 
     def pick(self, choices):
         plain = [choice for choice in choices if not choice.fault]
@@ -123,6 +134,43 @@ class Random(Search):
         if not self.faults and self._step >= self._fault_step:
             for choice in choices:
                 if choice[:2] == (chosen.actor, self._fault):
+                    return choice
+        return chosen
+
+
+class Imitation(Search):
+    """Follow, as nearly as this Nova can, a timeline that another has made.
+
+    :param seed: if not 0, stray from it now and then
+    """
+
+    def __init__(self, timeline, seed=0):
+        super().__init__()
+        self._model = [s.Step(*step) for step in timeline]
+        self._random = seed and random.Random(seed)
+        # How far each family has got in the model.
+        self._reached = collections.defaultdict(lambda: -1)
+        self._fault_at, self._fault = next((
+            (number, step) for number, step in enumerate(self._model)
+            if step.fault), (len(self._model), None))
+
+    def _place(self, actor):
+        """Find a thread's next step in the model. A new one comes at once."""
+        reached = self._reached[actor.family]
+        return next((
+            number for number, step in enumerate(self._model)
+            if number > reached and step.action == actor.point.action and
+            s.family(step.actor) == actor.family), reached)
+
+    def pick(self, choices):
+        plain = [choice for choice in choices if not choice.fault]
+        chosen = min(plain, key=lambda choice: self._place(choice.actor))
+        if self._random and self._random.random() < 0.1:
+            chosen = self._random.choice(plain)
+        place = self._reached[chosen.actor.family] = self._place(chosen.actor)
+        if not self.faults and place >= self._fault_at:
+            for choice in choices:
+                if choice[:2] == (chosen.actor, self._fault.fault):
                     return choice
         return chosen
 

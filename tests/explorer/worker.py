@@ -22,23 +22,33 @@ import logging
 import os
 import sys
 import tempfile
+import time
 
-from tests.explorer import cloud
+from tests.explorer import harms
+from tests.explorer import outcome as outcomes
 from tests.explorer import play as plays
 from tests.explorer import promise
 from tests.explorer import scenarios
 from tests.explorer import search
+from tests.explorer import threads
+from tests.explorer import world
 from tools import workers
 
+# How hard to look on stock Nova for a harm that a random schedule has shown.
+STRAY_IMITATIONS, RANDOM_TRIES = 12, 24
 
-class Worker(cloud.Cloud):
+
+def _append(path, value):
+    with open(path, 'ab', buffering=0) as file:
+        file.write(json.dumps(value).encode() + b'\n')
+
+
+class Worker(world.World):
 
     def explore(self):
-        # SQLAlchemy and others fill their caches, once for all children.
-        for remove in self.detach, self.delete_port:
-            remove(self.attach(self.qos_port(1, **self.sriov()))
-                   if not self.order['stock'] else self.attach())
         logging.disable(logging.CRITICAL)
+        self.play = plays.Play(self)
+        self.play.rehearse()
         gc.freeze()
         gc.disable()
         running = 0
@@ -52,46 +62,97 @@ class Worker(cloud.Cloud):
             running += 1
         for _ in range(running):
             search.wait_for_child()
+        # Not through the fixtures' clean-ups, as we have patched over them.
+        os._exit(0)
 
     def run_job(self, job):
-        play = plays.Play(self, job.scenario)
-        play.start()
-        if 'replay' in self.order:
-            self.run_schedule(job, play, search.Replay(self.order['replay']))
-        elif not job.seeds:
-            self.run_schedule(
-                job, play, search.Exhaustive(job.preemptions, job.faults))
-        for seed in job.seeds:
+        self.play.prepare(job.scenario)
+        # Where this job's children note the harms that they have seen.
+        self.seen = os.path.abspath(os.path.join(os.pardir, str(os.getpid())))
+        _append(self.seen, [])
+        for choose in self.searches(job):
+            choose.victim = job.victim
             pid = search.start_child()
             if not pid:
-                return self.run_schedule(job, play, search.Random(seed))
+                return self.run_schedule(job, choose)
             search.wait_for_child(pid)
 
-    def run_schedule(self, job, play, choose):
-        judge = promise.stock if self.order['stock'] else promise.patched
+    def searches(self, job):
+        if 'replay' in self.order:
+            yield search.Replay(self.order['replay'])
+        elif job.wanted:
+            yield from self.hunt(job)
+        elif job.seeds:
+            yield from map(search.Random, job.seeds)
+        else:
+            yield search.Exhaustive(job.preemptions, job.faults)
+
+    def hunt(self, job):
+        """Search only until each of the wanted harms has been seen."""
+        def unseen():
+            with open(self.seen) as lines:
+                return set(job.wanted).difference(*map(json.loads, lines))
+
+        for seed in range(1 + STRAY_IMITATIONS):
+            tried = []
+            for harm, timeline in job.wanted.items():
+                if harm in unseen() and timeline not in tried:
+                    tried.append(timeline)
+                    yield search.Imitation(timeline, seed)
+        if job.seeds:
+            for seed in range(RANDOM_TRIES):
+                if unseen():
+                    yield search.Random(seed)
+        elif unseen():
+            yield search.Exhaustive(
+                job.preemptions, job.faults, lambda: not unseen())
+
+    def judge(self):
+        play, broken = self.play, []
+        play.let_time_pass(*[plays.TICK] * 3)
+        outcome = None
+        if play.is_hardened and promise.needs_no_sweep(play):
+            outcome = outcomes.Outcome(play)
+            broken = ['%s until a sweep' % complaint for complaint in
+                      promise.before_the_sweep(play, outcome)]
+        if play.let_time_pass(*plays.AFTERMATH) or not outcome:
+            outcome = outcomes.Outcome(play)
+        if self.order.get('zombies'):
+            broken = promise.zombie(play, outcome)
+        elif play.is_hardened:
+            broken = promise.at_the_end(play, outcome) or broken
+        return sorted(set(broken)), harms.find(play, outcome)
+
+    def run_schedule(self, job, choose):
+        scheduler = self.play.scheduler
         try:
-            play.run(choose)
-            complaints = judge(play)
+            self.play.run(choose)
+            broken, harmed = self.judge()
         except ChildProcessError:
             raise
-        except Exception as error:
-            complaints = [repr(error)]
-        result = {
+        except (Exception, threads.Stuck) as error:
+            broken, harmed = [repr(error)], []
+        _append(self.seen, harmed)
+        _append(self.order['results'], {
             'schedule': '%s:%s' % (job.scenario, choose),
-            'random': bool(job.seeds), 'preemptions': choose.preemptions,
+            'scenario': job.scenario, 'random': bool(job.seeds),
+            'job': job._replace(wanted=None), 'victim': scheduler.victim,
+            'preemptions': choose.preemptions, 'seconds': time.process_time(),
             'unused': sorted(getattr(choose, 'left', ())),
-            'complaints': complaints, 'timeline': play.scheduler.timeline}
-        with open(self.order['results'], 'ab', buffering=0) as results:
-            results.write(json.dumps(result).encode() + b'\n')
+            'broken': broken, 'harms': harmed, 'timeline': scheduler.timeline,
+            'succeeded': [actor.name for actor in scheduler.actors
+                          if self.play.has_succeeded(actor.name)],
+            'errors': ['%s: %.200r' % (actor.name, actor.error)
+                       for actor in scheduler.actors if actor.error]})
 
 
 def main():
     worker = Worker('explore')
     worker.order = json.load(sys.stdin)
     del sys.argv[1:]
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(tempfile.mkdtemp(dir=folder))
-        return workers.run(worker)
+    # The caller removes the temporary folder.
+    os.chdir(tempfile.mkdtemp())
+    return workers.run(worker)
 
 
 if __name__ == '__main__':
