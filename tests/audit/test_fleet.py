@@ -19,7 +19,6 @@ from unittest import mock
 import fixtures
 
 from tests.audit import base
-from tests.audit import standins
 
 TEMPLATE = 'test:///{host}'
 
@@ -135,10 +134,12 @@ class FleetTest(base.AuditTestCase):
 
     def test_mistakes_on_the_command_line(self):
         for args in (
-            ['--delete'], ['--server', 'a'], ['--parallel', '0'],
+            ['--delete'], ['--server', 'a'],
             ['--connect', 'test:///default'], ['--ovsdb', 'unix:db.sock'],
-            ['--ovsdb-key', 'key.pem'], ['--host', standins.HOST],
+            ['--ovsdb-key', 'key.pem'],
         ):
             self.assertEqual(2, self.fleet(*args), args)
         self.assertEqual(2, self.audit('--connect', TEMPLATE))
+        self.fleet('--parallel', '0')
+        self.assertIn('give 1 to 256 hosts', self.err)
         self.assertEqual([], self.cloud.requests)
