@@ -43,6 +43,9 @@ class App(app.App):
     def clean_up(
         self, cmd: ty.Any, result: int, err: ty.Optional[BaseException],
     ) -> None:
+        if err and isinstance(err.__cause__, SystemExit):
+            # Older releases of cliff wrap a usage error, and would exit 1.
+            raise err.__cause__
         expected = (errors.Error, OSError, KeyboardInterrupt, SystemExit)
         if err and not isinstance(err, expected) and not self.options.debug:
             self.LOG.error(
