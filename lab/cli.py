@@ -26,7 +26,7 @@ from lab import util
 from vifguard import errors
 
 # These start the lab if it is down.
-_STARTING = ('up', 'demo', 'test', 'tempest', 'soak', 'bench')
+STARTING = ('up', 'demo', 'test', 'tempest', 'soak', 'bench')
 
 
 def _regex(text: str) -> str:
@@ -43,16 +43,53 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _placed(text: str) -> tuple[str, str]:
+    place, _, kind = text.partition('=')
+    if place not in settings.PLACES or kind not in settings.KINDS:
+        raise argparse.ArgumentTypeError(
+            f'{text!r} is not one of {", ".join(settings.PLACES)}, then "=", '
+            f'then one of {", ".join(settings.KINDS)}')
+    return place, kind
+
+
+def _add_choice_of_nova(command: argparse.ArgumentParser) -> None:
+    command.set_defaults(kind='patched')
+    either = command.add_mutually_exclusive_group()
+    for kind, purpose in (
+        ('stock', 'leave nova-compute stock'),
+        ('stable', 'give nova-compute only the stable part of the fix'),
+    ):
+        either.add_argument(
+            f'--{kind}', dest='kind', action='store_const', const=kind,
+            help=purpose)
+    command.add_argument(
+        '--nova', type=_placed, action='append', default=[],
+        metavar='PLACE=KIND',
+        help='such as lab2=stock, lab=stable or controllers=patched')
+
+
+def _add_choice_of_shape(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        '--backend', choices=settings.BACKENDS,
+        help="Neutron's back end (default: as before, or ovs)")
+    command.add_argument(
+        '--hosts', type=int, choices=(1, 2),
+        help='the number of compute hosts (default: as before, or 1)')
+
+
 def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(
         prog='./run lab',
-        description='A one-node OpenStack cloud in private namespaces.',
+        description='An OpenStack cloud in private namespaces.',
         epilog=f'This lab is in {paths.STATE}. VIFGUARD_LAB names another.')
     commands = top.add_subparsers(
         dest='command', required=True, metavar='COMMAND')
 
     def add(name: str, purpose: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=purpose, description=purpose)
+        command = commands.add_parser(name, help=purpose, description=purpose)
+        if name in STARTING:
+            _add_choice_of_shape(command)
+        return command
 
     up = add('up', 'start the cloud, or bring it up to date with the checkout')
     add('down', 'stop the cloud and its guests').add_argument(
@@ -69,8 +106,7 @@ def parser() -> argparse.ArgumentParser:
     test.add_argument('--short', action='store_true', help='only a few')
     tempest = add('tempest', "run tempest's attach tests and our plugin's")
     for command in (up, test, tempest):
-        command.add_argument(
-            '--stock', action='store_true', help='leave nova-compute stock')
+        _add_choice_of_nova(command)
     for command in (test, tempest):
         command.add_argument(
             'regex', nargs='?', type=_regex, help='only the tests that match')
@@ -81,6 +117,10 @@ def parser() -> argparse.ArgumentParser:
     soak.add_argument(
         '--kills', type=_count, default=2,
         help='of each of four services (default: 2)')
+    soak.add_argument(
+        '--moves', type=_count, default=30,
+        help='live migrations among kills, on stock and on patched Nova, '
+        'each; only with two hosts (default: 30)')
     add('bench', 'time stock and patched Nova, in turns').add_argument(
         '--rounds', type=int, choices=range(2, 51), default=4, metavar='2-50',
         help='turns for each Nova (default: 4)')
@@ -126,7 +166,7 @@ def _dispatch(args: argparse.Namespace) -> int:
     if args.command == 'shell':
         argv = args.argv[1:] if args.argv[:1] == ['--'] else args.argv
         namespace.enter(argv or ['bash', '--norc'], PS1=r'lab:\w\$ ')
-    if args.command in _STARTING:
+    if args.command in STARTING:
         lifecycle.start()
     namespace.enter(
         ['python', '-Pu', '-m', 'lab.commands', *sys.argv[1:]],

@@ -19,6 +19,7 @@ import sys
 from lab import cli
 from lab.experiments import chaos
 from lab.experiments import demo as demonstration
+from lab.experiments import migrations
 from lab.experiments import races
 from lab.experiments import suites
 from lab.experiments import timing
@@ -32,11 +33,20 @@ from lab import util
 _BUSY = paths.STATE / 'run.lock'
 
 
+def _nova(args: argparse.Namespace) -> dict[str, str]:
+    return settings.on_hosts(args.kind, **dict(args.nova))
+
+
+def _describe_nova(chosen: settings.Settings) -> str:
+    places = [*(host.name for host in chosen.hosts), 'controllers']
+    return ', '.join(f'{chosen.nova[place]} on {place}' for place in places)
+
+
 def up(args: argparse.Namespace) -> int:
-    bringup.refresh(patched=not args.stock, sweep_interval=None)
+    bringup.refresh(nova=_nova(args), sweep_interval=None)
     util.say(
-        f'the lab is up, with {"stock" if args.stock else "patched"} '
-        f'nova-compute; try "./run lab shell -- openstack network list"')
+        f'the lab is up, and Nova is {_describe_nova(settings.load())}; try '
+        f'"./run lab shell -- openstack network list"')
     return 0
 
 
@@ -44,7 +54,8 @@ def status(args: argparse.Namespace) -> int:
     chosen = settings.load()
     table = services.table(chosen)
     print(f'{"folder":16}{paths.STATE}')
-    print(f'{"nova":16}{"patched" if chosen.patched else "stock"}')
+    print(f'{"back end":16}{chosen.backend}')
+    print(f'{"nova":16}{_describe_nova(chosen)}')
     if chosen.sweep_interval is not None:
         print(f'{"sweep":16}every {chosen.sweep_interval} s, for the tests')
     for target, options in chosen.options.items():
@@ -93,19 +104,21 @@ def demo(args: argparse.Namespace) -> int:
 
 def test(args: argparse.Namespace) -> int:
     with util.locked(_BUSY):
-        return suites.real_cloud(not args.stock, args.short, args.regex)
+        return suites.real_cloud(_nova(args), args.short, args.regex)
 
 
 def tempest(args: argparse.Namespace) -> int:
     with util.locked(_BUSY):
-        return suites.tempest(not args.stock, args.regex)
+        return suites.tempest(_nova(args), args.regex)
 
 
 def soak(args: argparse.Namespace) -> int:
     with util.locked(_BUSY):
         bringup.refresh()
+        moves = args.moves if settings.load().host_count > 1 else 0
         passed = [run(count) for run, count in (
-            (races.run, args.races), (chaos.run, args.kills)) if count]
+            (races.run, args.races), (chaos.run, args.kills),
+            (migrations.run, moves)) if count]
     return 0 if all(passed) else 1
 
 
@@ -119,6 +132,13 @@ _COMMANDS = {command.__name__: command for command in (
     up, status, stop, kill, restart, configure, demo, test, tempest, soak,
     bench)}
 
+
+def _dispatch(args: argparse.Namespace) -> int:
+    if args.command in cli.STARTING:
+        bringup.choose_shape(args.backend, args.hosts)
+    return _COMMANDS[args.command](args)
+
+
 if __name__ == '__main__':
     del os.environ['VIFGUARD_LAB_STARTED']
-    sys.exit(cli.main(lambda args: _COMMANDS[args.command](args)))
+    sys.exit(cli.main(_dispatch))

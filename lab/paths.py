@@ -37,11 +37,12 @@ STATE = _folder('VIFGUARD_LAB', CACHE / 'default')
 DATA = STATE / 'data'
 ETC = STATE / 'etc'
 LOG = STATE / 'log'
+# Nova's state_path. Each host mounts a folder of its own here.
+NOVA = DATA / 'nova'
 CODE = STATE / 'code'
 VENV = CODE / 'venv'
 DEBIAN = CODE / 'debian'
 SITE = CODE / 'site'
-PATCHED = CODE / 'patched'
 
 # Exists only inside the lab's namespaces. Sockets go here, so that the length
 # of their paths does not depend on where the lab is kept.

@@ -18,21 +18,39 @@ import re
 import typing as ty
 
 from lab import paths
+from lab.runtime import hosts as lab_hosts
 from lab import util
 from vifguard import errors
 
 FILE = paths.STATE / 'settings.json'
-TARGETS = ('nova', 'nova-compute', 'neutron')
-_VERSION = 1
+BACKENDS = ('ovs', 'ovn')
+# Where Nova runs, and which Nova can run there.
+PLACES = (*(host.name for host in lab_hosts.ALL), 'controllers')
+KINDS = ('stock', 'stable', 'patched')
+TARGETS = ('nova', 'nova-compute', 'neutron', 'neutron-ovs')
+_VERSION = 2
+
+
+def on_hosts(kind: str, **others: str) -> dict[str, str]:
+    """Choose one kind of Nova for the hosts, under stock controllers."""
+    return {**dict.fromkeys(PLACES, kind), 'controllers': 'stock', **others}
 
 
 @dataclasses.dataclass
 class Settings:
-    patched: bool = True
+    backend: str = 'ovs'
+    host_count: int = 1
+    # One of KINDS for each of PLACES.
+    nova: dict[str, str] = dataclasses.field(
+        default_factory=lambda: on_hosts('patched'))
     # Set by the tests, and cleared by "up". It overrides the options.
     sweep_interval: ty.Optional[int] = None
     # SECTION.OPTION=VALUE words, for each of TARGETS.
     options: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+
+    @property
+    def hosts(self) -> tuple[lab_hosts.Host, ...]:
+        return lab_hosts.ALL[:self.host_count]
 
     def save(self) -> None:
         util.write(FILE, json.dumps(
@@ -44,7 +62,11 @@ def load() -> Settings:
         return Settings()
     try:
         stored = json.loads(FILE.read_text())
-        if stored.pop('version') == _VERSION:
+        version = stored.pop('version')
+        if version == 1:
+            kind = 'patched' if stored.pop('patched') else 'stock'
+            return Settings(nova=on_hosts(kind), **stored)
+        if version == _VERSION:
             return Settings(**stored)
     except (AttributeError, KeyError, TypeError, ValueError):
         pass

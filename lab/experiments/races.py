@@ -84,7 +84,7 @@ def _run_batch(cloud: lab_cloud.Cloud, races: list[Race]) -> int:
             race.left = traces.left(server, port, deadline - time.monotonic())
         lost = sum(not lab_cloud.works(*pair) for pair in healthy.items())
     for _server, port in ports:
-        lab_cloud.remove_ovs_port(port)
+        lab_cloud.remove_plug(port)
     return lost
 
 

@@ -23,6 +23,7 @@ from lab import paths
 from lab.runtime import bringup
 from lab.runtime import config
 from lab.runtime import seed
+from lab import settings
 from lab import util
 from vifguard import errors
 
@@ -55,15 +56,24 @@ def _stestr(
     return 0
 
 
-def real_cloud(patched: bool, short: bool, regex: ty.Optional[str]) -> int:
-    bringup.refresh(patched=patched, sweep_interval=NO_SWEEP)
+def real_cloud(
+    nova: dict[str, str], short: bool, regex: ty.Optional[str],
+) -> int:
+    bringup.refresh(nova=nova, sweep_interval=NO_SWEEP)
+    chosen = settings.load()
+    # A test's name says what kind of lab it needs.
+    unfit = ['OnOvn' if chosen.backend == 'ovs' else 'OnOvs']
+    if chosen.host_count == 1:
+        unfit.append(r'\.two_hosts\.')
+    if short:
+        unfit.append('StablePartTest')  # it inherits the mark
     return _stestr(
         paths.DATA / 'tests', paths.CHECKOUT, 'lab/tests', regex,
-        r'\[short\]' if short else None)
+        r'\[short\]' if short else None, f'^(?!.*({"|".join(unfit)}))')
 
 
-def tempest(patched: bool, regex: ty.Optional[str]) -> int:
-    bringup.refresh(patched=patched, sweep_interval=_TEMPEST_SWEEP)
+def tempest(nova: dict[str, str], regex: ty.Optional[str]) -> int:
+    bringup.refresh(nova=nova, sweep_interval=_TEMPEST_SWEEP)
     admin, folder = seed.connect(), paths.DATA / 'tempest'
     util.write(folder / 'tempest.conf', config.render(
         'tempest.conf', sweep_interval=_TEMPEST_SWEEP,

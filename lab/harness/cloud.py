@@ -18,9 +18,13 @@ import subprocess
 import typing as ty
 import uuid
 
+from lab.harness import database
 from lab.harness import traces
+from lab.runtime import hosts
+from lab.runtime import lost_events
 from lab.runtime import seed
 from lab.runtime import services
+from lab import settings
 from lab import util
 from vifguard import errors
 
@@ -30,9 +34,6 @@ def address(port: ty.Any) -> str:
 
 
 def answers_ping(port: ty.Any, seconds: int = 60) -> bool:
-    # Rarely, a tap stays down that Open vSwitch opened while libvirt made it.
-    subprocess.run(
-        ['ip', 'link', 'set', traces.tap(port), 'up'], capture_output=True)
     return util.poll(lambda: subprocess.run(
         ['ping', '-c1', '-W1', address(port)], capture_output=True,
     ).returncode == 0, seconds)
@@ -44,27 +45,79 @@ def works(server: str, port: ty.Any) -> bool:
         traces.left(server, port))
 
 
-def remove_ovs_port(port: ty.Any) -> None:
+@contextlib.contextmanager
+def pinging(port: ty.Any) -> abc.Iterator[None]:
+    with subprocess.Popen(
+        ['ping', '-w900', address(port)], stdout=subprocess.DEVNULL,
+    ) as ping:
+        try:
+            yield
+        finally:
+            ping.kill()
+
+
+def remove_plug(port: ty.Any) -> None:
     """Clear what stock Nova leaves even after the server has gone."""
-    util.run('ovs-vsctl', '--if-exists', 'del-port', traces.tap(port))
+    for host in settings.load().hosts:
+        for name in traces.ovs_ports(port, host):
+            host.run('ovs-vsctl', '--if-exists', 'del-port', name)
+        if traces.has_tap(port, host):
+            host.run('ip', 'link', 'delete', traces.tap(port))
 
 
-def reopen_tap(port: ty.Any) -> None:
+def reopen_tap(port: ty.Any, host: hosts.Host = hosts.FIRST) -> None:
     """Make Open vSwitch use a tap that libvirt has made anew.
 
-    Rescue and resume replace the tap and keep the OVS port. The userspace
-    datapath then listens on the old device until the port's type changes.
+    On ML2/OVS, rescue and resume replace the tap and keep the OVS port. The
+    userspace datapath listens on the old device until the port's type changes.
     """
-    for kind in ('patch', '""'):
-        util.run(
-            'ovs-vsctl', 'set', 'interface', traces.tap(port), f'type={kind}')
+    if settings.load().backend == 'ovs':
+        for kind in ('type=patch', 'type=""'):
+            host.run('ovs-vsctl', 'set', 'interface', traces.tap(port), kind)
+
+
+def _send_event(server: str, **event: str) -> None:
+    seed.connect().compute.post(
+        '/os-server-external-events', raise_exc=True,
+        json={'events': [{'server_uuid': server, **event}]})
+
+
+def lose_event(port: ty.Any) -> None:
+    """See to it that Nova never hears of this port's deletion."""
+    util.write(lost_events.FOLDER / port.id, '')
+
+
+def deliver_event(port: ty.Any) -> None:
+    """Send the lost event of an attached port after all."""
+    (lost_events.FOLDER / port.id).unlink()
+    _send_event(port.device_id, name='network-vif-deleted', tag=port.id)
+
+
+def refresh_cache(server: str) -> None:
+    """Ask Nova to list the server's ports again. It does so later."""
+    _send_event(server, name='network-changed')
 
 
 def wait_for_event(port_id: str) -> None:
-    """Return once nova-api has passed on Neutron's news of a deletion."""
+    """Return once nova-api has passed on, or lost, the news of a deletion."""
     api, = services.named('nova-api')
-    event = f'Creating event network-vif-deleted:{port_id}'
-    util.wait(repr(event), lambda: event in api.output(), 30)
+    event = f' event network-vif-deleted:{port_id}'
+    util.wait(repr(event), lambda: any(
+        verb + event in api.output() for verb in ('Creating', 'Losing')), 60)
+
+
+def wait_for_quiet(server: str) -> None:
+    """Return once Neutron has sent nothing about a server for two batches."""
+    api, = services.named('nova-api')
+
+    def events() -> int:
+        return api.output().count(f'for instance {server}')
+
+    def quiet() -> bool:
+        before = events()
+        return not util.poll(lambda: events() > before, 5)
+
+    util.wait("Neutron's events to end", quiet)
 
 
 class Cloud:
@@ -77,9 +130,21 @@ class Cloud:
         return list(
             self.member.network.ports(network_id=self.network, **filters))
 
-    def create_port(self, **fields: str) -> ty.Any:
+    def create_port(self, network: str = '', **fields: str) -> ty.Any:
+        """Make a port on a network of this name, or else on "private"."""
+        found = network and self.member.network.find_network(network).id
         return self.member.network.create_port(
-            network_id=self.network, **fields)
+            network_id=found or self.network, **fields)
+
+    def create_bandwidth_port(self, kbps: int) -> ty.Any:
+        """Make a port with a minimum bandwidth, which Placement accounts."""
+        neutron, name = self.admin.network, f'at-least-{kbps}'
+        policy = neutron.find_qos_policy(name)
+        if not policy:
+            policy = neutron.create_qos_policy(name=name, is_shared=True)
+            neutron.create_qos_minimum_bandwidth_rule(
+                policy, min_kbps=kbps, direction='egress')
+        return self.create_port('provider', qos_policy_id=policy.id)
 
     def delete_port(self, port: ty.Any) -> None:
         # Neutron's default policy lets no member delete an attached port.
@@ -91,9 +156,11 @@ class Cloud:
             f'/ports/{port.id}', raise_exc=True,
             json={'port': {'device_id': '', 'device_owner': ''}})
 
-    def create_server(self, name: str) -> str:
+    def create_server(self, name: str, *ports: ty.Any) -> str:
+        """Boot with a port that Nova makes, and then with these."""
+        networks = [{'uuid': self.network}, *({'port': p.id} for p in ports)]
         return str(self.member.compute.create_server(
-            name=name, flavor_id='1', networks=[{'uuid': self.network}],
+            name=name, flavor_id='1', networks=networks,
             image_id=self.member.image.find_image('guest').id).id)
 
     @contextlib.contextmanager
@@ -110,6 +177,12 @@ class Cloud:
 
     def status(self, server: str) -> str:
         """Return the server's status, or its task while it has one."""
+        # Polling the API would take a good part of the machine.
+        for task in database.query(
+            'SELECT task_state FROM instances WHERE uuid = %s AND deleted = 0 '
+            'AND task_state IS NOT NULL', server,
+        ):
+            return str(task)
         answer = self.member.compute.get(f'/servers/{server}')
         if answer.status_code == 404:
             return 'DELETED'

@@ -10,14 +10,16 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
-"""Hold an attach at a chosen stage, without editing Nova."""
+"""Hold an attach or a move at a chosen stage, without editing Nova."""
 
 from collections import abc
 import contextlib
 import json
 import signal
 import socket
+import typing as ty
 
+from lab.runtime import hosts
 from lab.runtime import proxy
 from lab.runtime import services
 from vifguard import errors
@@ -31,11 +33,16 @@ AFTER_BINDING = ('answer PUT /v2.0/ports/',)
 PORTS_LISTED = (*AFTER_BINDING, r'answer GET /v2.0/ports\?.*device_id=')
 
 
+def activation(port: ty.Any) -> str:
+    """Name the call that hands a port to a move's destination."""
+    return f'PUT /v2.0/ports/{port.id}/bindings/.*/activate'
+
+
 @contextlib.contextmanager
 def neutron(stage: abc.Sequence[str]) -> abc.Iterator[abc.Callable[[], None]]:
     """Hold a message until the block ends. Yield a way to wait for it."""
     with socket.socket(socket.AF_UNIX) as control:
-        control.settimeout(60)
+        control.settimeout(120)
         control.connect(str(proxy.CONTROL))
         with control.makefile('rb') as replies:
 
@@ -59,3 +66,17 @@ def libvirt() -> abc.Iterator[None]:
         yield
     finally:
         daemon.send(signal.SIGCONT)
+
+
+@contextlib.contextmanager
+def migration() -> abc.Iterator[None]:
+    """Slow the migrations' cable, so that a guest takes minutes to copy."""
+    for host in hosts.ALL:
+        host.run(
+            'tc', 'qdisc', 'replace', 'dev', 'migration', 'root', 'tbf',
+            'rate', '4mbit', 'burst', '256k', 'limit', '4m')
+    try:
+        yield
+    finally:
+        for host in hosts.ALL:
+            host.run('tc', 'qdisc', 'delete', 'dev', 'migration', 'root')

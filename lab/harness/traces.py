@@ -15,20 +15,21 @@
 Nothing here asks Nova's API, which shows no zombie.
 """
 
+from collections import abc
 import contextlib
 import json
-import os
 import re
 import typing as ty
 from xml.etree import ElementTree
 
 import libvirt
-import pymysql
 
+from lab.harness import database
 from lab import paths
+from lab.runtime import hosts
+from lab import settings
 from lab import util
 
-_NOVA = paths.DATA / 'nova'
 # Where every attached port of a running server is.
 HEALTHY = {
     'live XML', 'persistent XML', 'guest', 'tap', 'OVS port', 'info cache',
@@ -38,83 +39,127 @@ HEALTHY = {
 libvirt.registerErrorHandler(lambda *_: None, None)
 
 
-def _select(query: str, *values: str) -> list[ty.Any]:
-    with pymysql.connect(
-        host='127.0.0.1', user='lab', password='lab', database='nova',
-    ) as connection, connection.cursor() as cursor:
-        cursor.execute(query, values)
-        return [row[0] for row in cursor.fetchall()]
+def host_of(server: str) -> ty.Optional[hosts.Host]:
+    """Return the server's host. An offloaded server has none."""
+    names = database.query(
+        'SELECT host FROM instances WHERE uuid = %s', server)
+    return next((host for host in hosts.ALL if host.name in names), None)
 
 
-def _definitions(server: str) -> list[ElementTree.Element]:
+@contextlib.contextmanager
+def domain(server: str, host: hosts.Host) -> abc.Iterator[ty.Any]:
+    with contextlib.closing(
+        libvirt.open(f'qemu+tcp://{host.name}/system'),
+    ) as connection:
+        yield connection.lookupByUUIDString(server)
+
+
+def _definitions(server: str, host: hosts.Host) -> list[ElementTree.Element]:
     """Return the live and the persistent XML, empty where there is none."""
     live = persistent = '<domain/>'
-    with contextlib.closing(libvirt.open('qemu:///system')) as connection:
-        try:
-            domain = connection.lookupByUUIDString(server)
-            persistent = domain.XMLDesc(libvirt.VIR_DOMAIN_XML_INACTIVE)
-            if domain.isActive():
-                live = domain.XMLDesc()
-        except libvirt.libvirtError as error:
-            if error.get_error_code() != libvirt.VIR_ERR_NO_DOMAIN:
-                raise
+    try:
+        with domain(server, host) as found:
+            persistent = found.XMLDesc(libvirt.VIR_DOMAIN_XML_INACTIVE)
+            if found.isActive():
+                live = found.XMLDesc()
+    except libvirt.libvirtError as error:
+        if error.get_error_code() != libvirt.VIR_ERR_NO_DOMAIN:
+            raise
     return [ElementTree.fromstring(xml) for xml in (live, persistent)]
 
 
 def domain_id(server: str) -> ty.Optional[str]:
     """Return a number that changes whenever QEMU is started again."""
-    return _definitions(server)[0].get('id')
+    host = host_of(server)
+    return _definitions(server, host)[0].get('id') if host else None
 
 
 def guest_macs(server: str) -> list[str]:
     """Return the NICs that the guest last reported on its console."""
-    console = _NOVA / 'instances' / server / 'console.log'
-    text = console.read_text(errors='replace') if console.exists() else ''
+    text = ''
+    if host := host_of(server):
+        console = host.path(paths.NOVA / 'instances' / server / 'console.log')
+        with contextlib.suppress(FileNotFoundError):
+            text = console.read_text(errors='replace')
     reports = re.findall(r'guest NICs:([ 0-9a-f:]*)\.', text)
     return reports[-1].split() if reports else []
 
 
 def cached_ports(server: str) -> list[str]:
-    caches = _select(
+    caches = database.query(
         'SELECT network_info FROM instance_info_caches '
         'WHERE instance_uuid = %s AND deleted = 0', server)
     return [vif['id'] for cache in caches for vif in json.loads(cache)]
+
+
+def bandwidth() -> list[tuple[str, str, int]]:
+    """Return who holds how many kbit/s on which host, as Placement has it."""
+    return sorted(tuple(json.loads(row)) for row in database.query(
+        'SELECT JSON_ARRAY(held.consumer_id, root.name, held.used) '
+        'FROM placement.allocations held '
+        'JOIN placement.resource_classes kind '
+        '  ON kind.id = held.resource_class_id '
+        'JOIN placement.resource_providers provider '
+        '  ON provider.id = held.resource_provider_id '
+        'JOIN placement.resource_providers root '
+        '  ON root.id = provider.root_provider_id '
+        'WHERE kind.name = %s', 'NET_BW_EGR_KILOBIT_PER_SEC'))
 
 
 def tap(port: ty.Any) -> str:
     return f'tap{port.id[:11]}'
 
 
-def has_tap(port: ty.Any) -> bool:
-    return os.path.exists(f'/sys/class/net/{tap(port)}')
+def has_tap(port: ty.Any, host: hosts.Host = hosts.FIRST) -> bool:
+    return host.path(f'/sys/class/net/{tap(port)}').exists()
 
 
-def has_ovs_port(port: ty.Any) -> bool:
-    return tap(port) in util.run('ovs-vsctl', 'list-ports', 'br-int')
+def ovs_ports(port: ty.Any, host: hosts.Host) -> list[str]:
+    """Name a port's tap, or its hybrid plug's veth, on any bridge."""
+    names = host.run('ovs-vsctl', '--bare', '--columns=name', 'list', 'port')
+    return [name for name in names.split() if name.endswith(port.id[:11])]
 
 
-def read(server: str, port: ty.Any) -> dict[str, bool]:
-    """Say, for each place that can know of a port, whether it does."""
+def _on_host(server: str, port: ty.Any, host: hosts.Host) -> dict[str, bool]:
     nic = f'devices/interface/target[@dev="{tap(port)}"]'
-    live, persistent = _definitions(server)
-    return {
+    live, persistent = _definitions(server, host)
+    record = paths.NOVA / 'vifs' / host.name / server / f'{port.id}.json'
+    found = {
         'live XML': live.find(nic) is not None,
         'persistent XML': persistent.find(nic) is not None,
         'guest':
             'id' in live.attrib and port.mac_address in guest_macs(server),
-        'tap': has_tap(port),
-        'OVS port': has_ovs_port(port),
-        'info cache': port.id in cached_ports(server),
-        'virtual_interfaces row': bool(_select(
-            'SELECT id FROM virtual_interfaces '
-            'WHERE uuid = %s AND deleted = 0', port.id)),
-        'device metadata': port.mac_address in str(_select(
-            'SELECT device_metadata FROM instance_extra '
-            'WHERE instance_uuid = %s AND deleted = 0', server)),
+        'tap': has_tap(port, host),
+        'OVS port': bool(ovs_ports(port, host)),
         'domain metadata': any(
             xml.find(f'metadata//*[@uuid="{port.id}"]') is not None
             for xml in (live, persistent)),
-        'host record': (_NOVA / f'vifs/lab/{server}/{port.id}.json').exists(),
+        'host record': host.path(record).exists(),
+    }
+    if any(host.path('/sys/class/net').glob(f'q??{port.id[:11]}')):
+        found['hybrid plug'] = True
+    return found
+
+
+def read(server: str, port: ty.Any) -> dict[str, bool]:
+    """Say, for each place that can know of a port, whether it does.
+
+    What another host than the server's has is named like "tap on lab2".
+    """
+    found, own = {}, host_of(server)
+    for host in settings.load().hosts:
+        here = _on_host(server, port, host)
+        found.update(here if host == own else {
+            f'{name} on {host.name}': True for name in here if here[name]})
+    return {
+        **found,
+        'info cache': port.id in cached_ports(server),
+        'virtual_interfaces row': bool(database.query(
+            'SELECT id FROM virtual_interfaces '
+            'WHERE uuid = %s AND deleted = 0', port.id)),
+        'device metadata': port.mac_address in str(database.query(
+            'SELECT device_metadata FROM instance_extra '
+            'WHERE instance_uuid = %s AND deleted = 0', server)),
     }
 
 
@@ -128,3 +173,8 @@ def left(server: str, port: ty.Any, seconds: float = 0) -> list[str]:
 
     util.poll(gone, seconds, 0.5)
     return found
+
+
+def astray(server: str, port: ty.Any) -> list[str]:
+    """Name the traces of a port on other hosts than its server's."""
+    return [name for name in left(server, port) if ' on ' in name]

@@ -77,16 +77,18 @@ def _link_or_copy(source: str, target: str) -> None:
         shutil.copy2(source, target)
 
 
-def patch() -> None:
-    """Give nova-compute a patched Nova of its own."""
+def patch(kind: str) -> None:
+    """Make the "stable" or the "patched" copy of Nova, in paths.CODE."""
+    tree = paths.CODE / kind
     stamp = util.stamp_of(paths.VENV) + installed('_payload/nova', 'patching')
-    if util.stamp_of(paths.PATCHED) == stamp:
+    if util.stamp_of(tree) == stamp:
         return
-    util.say('patching a copy of Nova')
+    util.say(f'making the {kind} copy of Nova')
     stock = paths.VENV / paths.SITE_PACKAGES
-    with util.building(paths.PATCHED, stamp):
+    with util.building(tree, stamp):
         for folder in (stock / 'nova', *stock.glob('nova-*.dist-info')):
             shutil.copytree(
-                folder, paths.PATCHED / folder.name,
-                copy_function=_link_or_copy)
-        util.run(paths.SITE / 'bin/vifguard', 'apply', '--nova', paths.PATCHED)
+                folder, tree / folder.name, copy_function=_link_or_copy)
+        util.run(
+            paths.SITE / 'bin/vifguard', 'apply', '--nova', tree,
+            *(['--stable'] if kind == 'stable' else []))

@@ -30,8 +30,9 @@ PACKAGES = (
     'busybox-static', 'conntrack', 'cpio', 'dmidecode', 'dropbear-bin',
     'genisoimage', 'iproute2', 'iptables', 'iputils-arping', 'iputils-ping',
     'libvirt-clients', 'libvirt-daemon', 'libvirt-daemon-driver-qemu',
-    'mariadb-server', 'openvswitch-switch', 'procps', 'python3-libvirt',
-    'qemu-system-x86', 'qemu-utils', 'rabbitmq-server',
+    'mariadb-server', 'openvswitch-switch', 'ovn-central', 'ovn-host',
+    'procps', 'python3-libvirt', 'python3-seccomp', 'qemu-system-x86',
+    'qemu-utils', 'rabbitmq-server', 'rsync',
 )
 _KERNEL = 'linux-image-cloud-amd64'
 _APT = paths.CACHE / 'apt'

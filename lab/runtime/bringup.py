@@ -14,29 +14,34 @@
 
 from collections import abc
 from concurrent import futures
+import typing as ty
 
 from lab.install import checkout
 from lab import paths
 from lab.runtime import config
+from lab.runtime import hosts
 from lab.runtime import schemas
 from lab.runtime import seed
 from lab.runtime import service
 from lab.runtime import services
+from lab.runtime import switches
 from lab import settings
 from lab import util
+from vifguard import errors
 
 Table = dict[str, service.Service]
 
 _LOCK = paths.STATE / 'bringup.lock'
+_DONE = paths.DATA / 'done'
 
 
-def _once(step: abc.Callable[[], None]) -> None:
+def _once(step: abc.Callable[..., None], *arguments: str) -> None:
     """Run a step unless it has been finished on this lab's data before."""
-    name = f'{step.__module__.rpartition(".")[2]}.{step.__name__}'
-    done = paths.DATA / 'done' / name
+    words = [step.__module__.rpartition('.')[2], step.__name__, *arguments]
+    done = _DONE / '.'.join(words)
     if not done.exists():
-        util.say(f'first start: {name.replace(".", ", ")}')
-        step()
+        util.say(f'first start: {", ".join(words)}')
+        step(*arguments)
         util.write(done, '')
 
 
@@ -53,67 +58,110 @@ def _run(table: Table, *names: str) -> None:
         table[name].wait()
 
 
-def _infrastructure(table: Table) -> None:
+def _on_each(chosen: settings.Settings, *names: str) -> list[str]:
+    return [host.service(name) for host in chosen.hosts for name in names]
+
+
+def _switches(table: Table, chosen: settings.Settings) -> None:
+    for host in chosen.hosts:
+        switches.create_database(host)
+        _run(table, host.service('ovsdb'))
+        _run(table, host.service('vswitchd'))
+        switches.create_bridges(host)
+    if chosen.backend == 'ovn':
+        _once(switches.create_ovn_databases)
+        _run(table, 'ovn-nb', 'ovn-sb')
+        for host in chosen.hosts:
+            switches.join_ovn(host)
+        _run(table, 'ovn-northd', *_on_each(chosen, 'ovn-controller'))
+
+
+def _infrastructure(table: Table, chosen: settings.Settings) -> None:
     # RabbitMQ would otherwise start an epmd that listens everywhere.
     _run(table, 'epmd')
-    _start(table, 'rabbitmq', 'virtlogd', 'libvirtd')
-    if not services.OVS_DATABASE.exists():
-        util.run('ovsdb-tool', 'create', services.OVS_DATABASE)
+    slow = ('rabbitmq', *_on_each(chosen, 'virtlogd', 'libvirtd'))
+    _start(table, *slow)
     _once(schemas.mariadb)
-    _run(table, 'ovsdb', 'vswitchd', 'mariadb')
-    util.run(
-        'ovs-vsctl', '--timeout=60', '--may-exist', 'add-br', 'br-int', '--',
-        'set', 'bridge', 'br-int', 'datapath_type=netdev', 'fail_mode=secure')
+    _run(table, 'mariadb')
+    _switches(table, chosen)
     with futures.ThreadPoolExecutor() as pool:
         list(pool.map(_once, (
             schemas.neutron, schemas.nova, schemas.keystone, schemas.glance,
             schemas.placement)))
-    _run(table, 'rabbitmq', 'virtlogd', 'libvirtd')
+    _run(table, *slow)
 
 
-def _control_plane(table: Table) -> None:
+def _control_plane(table: Table, chosen: settings.Settings) -> None:
     _start(table, 'keystone', 'placement', 'glance', 'proxy')
     table['keystone'].wait()
     _once(seed.identity)
     _run(
-        table, 'placement', 'glance', 'proxy', 'neutron-api', 'neutron-rpc',
+        table, 'placement', 'glance', 'proxy', 'neutron-api',
+        'neutron-ovn' if chosen.backend == 'ovn' else 'neutron-rpc',
         'nova-api', 'nova-conductor', 'nova-scheduler')
 
 
-def _compute_host(table: Table) -> None:
-    (paths.DATA / 'nova/instances').mkdir(parents=True, exist_ok=True)
-    agents = ('neutron-ovs', 'neutron-l3', 'nova-compute')
-    _start(table, *agents)
+def _compute_hosts(table: Table, chosen: settings.Settings) -> None:
+    daemons = _on_each(chosen, 'nova-compute')
+    if chosen.backend == 'ovs':
+        daemons += ['neutron-l3', *_on_each(chosen, 'neutron-ovs')]
+    _start(table, *daemons)
     for step in (seed.image, seed.flavors, seed.networks):
         _once(step)
-    _run(table, *agents)
-    _once(schemas.hosts)
+    _run(table, *daemons)
+    for host in chosen.hosts:
+        _once(schemas.host, host.name)
+        if chosen.backend == 'ovn':
+            switches.offer_to_ovn(host)
     seed.uplinks()
     # After a long stop, the scheduler waits for a new heartbeat.
-    nova = seed.connect().compute
-    util.wait("nova-compute's heartbeat", lambda: any(
-        row.state == 'up' for row in nova.services(binary='nova-compute')))
+    nova, names = seed.connect().compute, {host.name for host in chosen.hosts}
+    util.wait("nova-compute's heartbeat", lambda: names <= {
+        row.host for row in nova.services(binary='nova-compute')
+        if row.state == 'up'}, pause=1)
 
 
-def converge(**changes: object) -> None:
+def choose_shape(
+    backend: ty.Optional[str], host_count: ty.Optional[int],
+) -> None:
+    """Note the back end and the number of hosts, where they are given."""
+    with util.locked(_LOCK):
+        chosen = settings.load()
+        if backend not in (None, chosen.backend) and _DONE.exists():
+            raise errors.Error(
+                f'the networks of this lab belong to {chosen.backend}: run '
+                f'"./run lab down --wipe", or set VIFGUARD_LAB to a new '
+                f'folder')
+        chosen.backend = backend or chosen.backend
+        chosen.host_count = host_count or chosen.host_count
+        chosen.save()
+
+
+def converge(patched: ty.Optional[bool] = None, **changes: object) -> None:
     """Change settings; start what is stopped, and restart what is outdated.
 
     This does not read the checkout, so an edit cannot reach a test run.
+
+    :param patched: Short for a choice of patched or stock Nova on every host.
     """
+    if patched is not None:
+        changes['nova'] = settings.on_hosts('patched' if patched else 'stock')
     with util.locked(_LOCK):
         chosen = settings.load()
         vars(chosen).update(changes)
         config.write(chosen)
-        if chosen.patched:
-            checkout.patch()
+        for kind in set(chosen.nova.values()) - {'stock'}:
+            checkout.patch(kind)
         chosen.save()
+        for unused in hosts.ALL[chosen.host_count:]:
+            for daemon in reversed(services.of_host(unused, chosen)):
+                daemon.stop()
         table = services.table(chosen)
-        _infrastructure(table)
-        _control_plane(table)
-        _compute_host(table)
+        for stage in (_infrastructure, _control_plane, _compute_hosts):
+            stage(table, chosen)
 
 
-def refresh(**changes: object) -> None:
+def refresh(**changes: ty.Any) -> None:
     """Converge on the checkout's current files."""
     with util.locked(_LOCK):
         checkout.install()

@@ -12,13 +12,17 @@
 
 """Render templates/ into the services' configuration files."""
 
-import pathlib
 import string
 
 from lab import paths
+from lab.runtime import hosts
 from lab.runtime import namespace
 from lab import settings
 from lab import util
+
+SERVICE_PLUGINS = {
+    'ovs': 'router,qos,placement,trunk',
+    'ovn': 'ovn-router,qos,placement,trunk'}
 
 
 def render(name: str, **values: object) -> str:
@@ -26,20 +30,32 @@ def render(name: str, **values: object) -> str:
         values, data=paths.DATA, etc=paths.ETC, log=paths.LOG, venv=paths.VENV,
         auth_url=namespace.CREDENTIALS['OS_AUTH_URL'],
         mysql='mysql+pymysql://lab:lab@127.0.0.1',
-        rabbit='rabbit://guest:guest@127.0.0.1:5672/')
+        controller=hosts.FIRST.address(),
+        rabbit=f'rabbit://guest:guest@{hosts.FIRST.address()}:5672/')
+
+
+def _write_for(host: hosts.Host) -> None:
+    for template in (paths.TEMPLATES / 'libvirt').iterdir():
+        util.write(
+            host.path(f'/etc/libvirt/{template.name}'),
+            render(f'libvirt/{template.name}', number=host.number))
+    util.write(paths.ETC / f'nova-{host.name}.conf', render(
+        'nova-host.conf', address=host.address(),
+        migration_address=host.address('migration'),
+        reserved=0 if host == hosts.FIRST else 2048))
 
 
 def write(chosen: settings.Settings) -> None:
     accounts = {
         f'as_{user}': render('account.part', user=user).strip()
         for user in ('glance', 'neutron', 'nova', 'placement')}
-    for template in (paths.TEMPLATES / 'etc').iterdir():
-        util.write(
-            paths.ETC / template.name,
-            render(f'etc/{template.name}', **accounts))
-    for template in (paths.TEMPLATES / 'libvirt').iterdir():
-        util.write(
-            pathlib.Path('/etc/libvirt', template.name), template.read_text())
+    for folder in ('etc', chosen.backend):
+        for template in (paths.TEMPLATES / folder).iterdir():
+            util.write(paths.ETC / template.name, render(
+                f'{folder}/{template.name}', **accounts,
+                service_plugins=SERVICE_PLUGINS[chosen.backend]))
+    for host in chosen.hosts:
+        _write_for(host)
     for target in settings.TARGETS:
         options = chosen.options.get(target, [])
         if target == 'nova-compute' and chosen.sweep_interval is not None:

@@ -28,6 +28,8 @@ from vifguard import errors
 
 # Every folder that the lab makes in paths.STATE. It deletes no other.
 _FOLDERS = (paths.CODE, paths.DATA, paths.ETC, paths.LOG)
+# Raise it when the data of an older lab would no longer work.
+_DATA_VERSION = 2
 _MARK = paths.STATE / '.vifguard-lab'
 
 
@@ -58,7 +60,8 @@ def _install() -> None:
 def _prepare_data() -> None:
     """Start the cloud afresh if it was made from other parts."""
     stamp = util.digest(
-        util.stamp_of(paths.VENV), *sorted(guest.SCRIPTS.iterdir()))
+        _DATA_VERSION, util.stamp_of(paths.VENV),
+        *sorted(guest.SCRIPTS.iterdir()))
     if util.stamp_of(paths.DATA) != stamp:
         if util.stamp_of(paths.DATA):
             util.say("the lab's packages or guest changed: starting afresh")

@@ -21,6 +21,7 @@ import sys
 import typing as ty
 
 from lab import paths
+from lab.runtime import hosts
 from lab import util
 from vifguard import errors
 
@@ -32,7 +33,7 @@ _KINDS = ('--net', '--mount', '--uts', '--ipc', '--pid')
 _SYSTEM_PATH = '/usr/sbin:/usr/bin:/sbin:/bin'
 
 CREDENTIALS = {
-    'OS_AUTH_URL': 'http://127.0.0.1:5000/v3',
+    'OS_AUTH_URL': f'http://{hosts.FIRST.address()}:5000/v3',
     'OS_USERNAME': 'admin',
     'OS_PASSWORD': 'lab',
     'OS_PROJECT_NAME': 'admin',
@@ -90,7 +91,7 @@ def start() -> None:
                      PYTHONPATH=str(paths.CHECKOUT)),
             cwd='/', stdin=subprocess.DEVNULL, stdout=output, stderr=output,
             pass_fds=[alive.fileno()], start_new_session=True)
-    util.wait('the namespaces', lambda: READY.exists() or not exists(), 60)
+    util.wait('the namespaces', lambda: READY.exists() or not exists(), 240)
     if not is_up():
         raise errors.Error(
             'the lab needs namespaces and overlay mounts (in a container: '

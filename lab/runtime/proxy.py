@@ -12,7 +12,7 @@
 
 """The proxy between nova-compute and Neutron: a slow Neutron on demand.
 
-It changes no request and no answer. A gate.Gate connects to its control
+It changes no request and no answer. A gate connects to its control
 socket and names one message; the proxy holds that message back until the gate
 disconnects, so a test that dies leaves nothing held.
 """
@@ -107,7 +107,7 @@ def main() -> None:
     CONTROL.unlink(missing_ok=True)
     control = socketserver.ThreadingUnixStreamServer(str(CONTROL), _Control)
     threading.Thread(target=control.serve_forever, daemon=True).start()
-    relay = http.server.ThreadingHTTPServer(('127.0.0.1', 9697), _Relay)
+    relay = http.server.ThreadingHTTPServer(('', 9697), _Relay)
     relay.serve_forever()
 
 

@@ -64,7 +64,7 @@ def placement() -> None:
 def neutron() -> None:
     _recreate('neutron')
     util.run(
-        'neutron-db-manage', *services.config_options('neutron.conf'),
+        'neutron-db-manage', *services.config_options(*services.NEUTRON),
         'upgrade', 'heads')
 
 
@@ -81,5 +81,6 @@ def nova() -> None:
     _nova_manage('cell_v2', 'create_cell', '--name=cell1')
 
 
-def hosts() -> None:
+def host(name: str) -> None:
+    """Let the scheduler use a host whose nova-compute has started."""
     _nova_manage('cell_v2', 'discover_hosts')

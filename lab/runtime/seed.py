@@ -21,6 +21,7 @@ import typing as ty
 import openstack
 
 from lab.install import guest
+from lab.runtime import hosts
 from lab import util
 
 _ACCOUNTS = {
@@ -29,14 +30,19 @@ _ACCOUNTS = {
         ('glance', 'neutron', 'nova', 'placement'), ('admin', 'service')),
     'demo': (('demo',), ('member',)),
 }
+_CONTROLLER = hosts.FIRST.address()
 _ENDPOINTS = {
-    'compute': 'http://127.0.0.1:8774/v2.1',
-    'image': 'http://127.0.0.1:9292',
-    'network': 'http://127.0.0.1:9696',
-    'placement': 'http://127.0.0.1:8778',
+    'compute': f'http://{_CONTROLLER}:8774/v2.1',
+    'image': f'http://{_CONTROLLER}:9292',
+    'network': f'http://{_CONTROLLER}:9696',
+    'placement': f'http://{_CONTROLLER}:8778',
 }
 # They exist only inside the lab, which has no route to anywhere else.
-_NETWORKS = {'private': '10.64.0.0/22', 'public': '198.51.100.0/24'}
+_NETWORKS = {
+    'private': '10.64.0.0/22', 'provider': '10.65.0.0/24',
+    'public': '198.51.100.0/24'}
+_PHYSICAL = {
+    'provider_network_type': 'vlan', 'provider_physical_network': 'physnet'}
 
 
 def connect(user: str = 'admin') -> ty.Any:
@@ -104,15 +110,24 @@ def networks() -> None:
         external = name == 'public'
         owner = admin.identity.find_project('admin' if external else 'demo').id
         network = neutron.find_network(name) or neutron.create_network(
-            name=name, project_id=owner, is_router_external=external)
+            name=name, project_id=owner, is_router_external=external,
+            **({} if name == 'private' else _PHYSICAL))
         if not network.subnet_ids:
             neutron.create_subnet(
                 name=name, network_id=network.id, project_id=owner, cidr=cidr,
                 ip_version=4, is_dhcp_enabled=not external)
+    # OVN enforces security groups.
+    member = connect('demo').network
+    group, = member.security_groups(name='default')
+    for protocol in ('icmp', 'tcp'):
+        rule = {'security_group_id': group.id, 'direction': 'ingress',
+                'protocol': protocol}
+        if not list(member.security_group_rules(**rule)):
+            member.create_security_group_rule(**rule)
 
 
 def uplinks() -> None:
-    """Plug the lab itself into both networks, so that it can reach guests."""
+    """Plug the lab itself into each network, so that it can reach guests."""
     neutron = connect().network
     for name, cidr in _NETWORKS.items():
         device, subnet = f'lab-{name}', ipaddress.ip_network(cidr)
@@ -122,7 +137,7 @@ def uplinks() -> None:
         port = neutron.find_port(device) or neutron.create_port(
             name=device, network_id=network.id,
             fixed_ips=[{'ip_address': str(subnet[1])}], device_owner='lab',
-            binding_host_id='lab', is_port_security_enabled=False)
+            binding_host_id=hosts.FIRST.name, is_port_security_enabled=False)
         util.run(
             'ovs-vsctl', '--may-exist', 'add-port', 'br-int', device, '--',
             'set', 'interface', device, 'type=internal',

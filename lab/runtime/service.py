@@ -18,6 +18,7 @@ import dataclasses
 import json
 import os
 import pathlib
+import shutil
 import signal
 import subprocess
 import typing as ty
@@ -27,7 +28,7 @@ from lab.runtime import namespace
 from lab import util
 from vifguard import errors
 
-_START_SECONDS = 240
+_START_SECONDS = 600
 _STOP_SECONDS = 10
 
 
@@ -83,13 +84,18 @@ class Service:
         if self.pid():
             util.say(f'restarting {self.name}')
         self.stop()
+        # Neutron elects its first worker with a temporary file that is named
+        # after a process number, and never removes it.
+        scratch = paths.RUN / 'tmp' / self.name
+        shutil.rmtree(scratch, ignore_errors=True)
+        scratch.mkdir(parents=True)
+        env = {**namespace.environment(), 'TMPDIR': str(scratch), **self.env}
         with self.log.open('ab') as log:
             offset = log.tell()
             try:
                 pid = subprocess.Popen(
-                    argv, env={**namespace.environment(), **self.env}, cwd='/',
-                    stdin=subprocess.DEVNULL, stdout=log, stderr=log,
-                    start_new_session=True).pid
+                    argv, env=env, cwd='/', stdin=subprocess.DEVNULL,
+                    stdout=log, stderr=log, start_new_session=True).pid
             except OSError as error:
                 raise errors.Error(f'{self.name} cannot start: {error}')
         util.write(self._file, json.dumps({

@@ -21,21 +21,21 @@ from keystoneauth1 import exceptions as ks_exceptions
 
 from lab.install import checkout
 from lab import paths
+from lab.runtime import hosts
 from lab.runtime import seed
 from lab.runtime import service
+from lab.runtime import switches
 from lab import settings
 from lab import util
 from vifguard import errors
 
 Check = abc.Callable[[service.Service], bool]
 
-OVS_DATABASE = paths.RUN / 'ovs.db'
 MARIADB = f'--defaults-file={paths.ETC}/mariadb.cnf'
 NOVA = ('nova.conf', 'nova-database.conf', 'nova-extra.conf')
-NEUTRON = ('neutron.conf', 'neutron-extra.conf')
-_COMPUTE = (
-    'nova.conf', 'nova-compute.conf', 'nova-extra.conf',
-    'nova-compute-extra.conf')
+_AGENT = ('neutron.conf', 'neutron-backend.conf')
+NEUTRON = (*_AGENT, 'neutron-extra.conf')
+_JOINED = 'Join ServiceGroup membership'
 
 
 def _files(names: abc.Iterable[str]) -> list[pathlib.Path]:
@@ -46,10 +46,16 @@ def config_options(*names: str) -> list[str]:
     return [f'--config-file={file}' for file in _files(names)]
 
 
-def _listens(port: int) -> Check:
+def compute_files(host: hosts.Host) -> list[str]:
+    return [
+        'nova.conf', 'nova-compute.conf', 'nova-backend.conf',
+        f'nova-{host.name}.conf', 'nova-extra.conf', 'nova-compute-extra.conf']
+
+
+def _listens(port: int, address: str = hosts.FIRST.address()) -> Check:
     def check(_: service.Service) -> bool:
         with socket.socket() as probe:
-            return probe.connect_ex(('127.0.0.1', port)) == 0
+            return probe.connect_ex((address, port)) == 0
     return check
 
 
@@ -114,43 +120,109 @@ def _infrastructure() -> list[service.Service]:
     }
     return [
         service.Service(
-            'epmd', ['epmd', '-address', '127.0.0.1'], _listens(4369)),
+            'epmd', ['epmd', '-address', '127.0.0.1'],
+            _listens(4369, '127.0.0.1')),
         service.Service(
             'rabbitmq', ['/usr/lib/rabbitmq/bin/rabbitmq-server'],
             _listens(5672), rabbit),
         service.Service(
             'mariadb', ['mariadbd', MARIADB], _logs('ready for connections')),
-        service.Service(
-            'ovsdb',
-            ['ovsdb-server', OVS_DATABASE, '--pidfile',
-             '--remote=punix:/run/openvswitch/db.sock'],
-            _answers('ovs-vsctl', '--no-wait', 'init')),
-        service.Service(
-            'vswitchd',
-            ['/usr/lib/openvswitch-switch/ovs-vswitchd', '--pidfile'],
-            _answers('ovs-appctl', 'version')),
-        service.Service(
-            'virtlogd', ['virtlogd'],
-            lambda _: pathlib.Path('/run/libvirt/virtlogd-sock').exists()),
-        service.Service(
-            'libvirtd', ['libvirtd'], _answers('virsh', 'version')),
     ]
 
 
-def _compute(chosen: settings.Settings) -> service.Service:
-    compute = _daemon(
-        'nova-compute', 'nova-compute', _COMPUTE,
-        _logs('Join ServiceGroup membership'))
-    if chosen.patched:
-        compute.env['PYTHONPATH'] = str(paths.PATCHED)
-        compute.inputs = [*compute.inputs, util.stamp_of(paths.PATCHED)]
-    return compute
+def _with_nova(kind: str, daemon: service.Service) -> service.Service:
+    if kind != 'stock':
+        tree = paths.CODE / kind
+        daemon.env['PYTHONPATH'] = f'{tree}:{paths.CHECKOUT}'
+        daemon.inputs = [*daemon.inputs, util.stamp_of(tree)]
+    return daemon
+
+
+def _ovn_central(guard: str) -> list[service.Service]:
+    sockets = {
+        name: f'unix:{switches.ovn_socket(name)}' for name in ('nb', 'sb')}
+    return [
+        *(service.Service(
+            f'ovn-{name}',
+            ['ovsdb-server', file, f'--remote=p{sockets[name]}',
+             f'--unixctl=/run/ovn/{name}.ctl'],
+            _answers('ovsdb-client', 'list-dbs', sockets[name]))
+          for name, file in switches.OVN_DATABASES.items()),
+        service.Service(
+            'ovn-northd',
+            ['ovn-northd', *(
+                f'--ovn{name}-db={path}' for name, path in sockets.items())],
+            _logs('lock acquired')),
+        _daemon(
+            'neutron-ovn', 'neutron-ovn-maintenance-worker', NEUTRON,
+            _logs('Maintenance task thread has started'), guard),
+    ]
+
+
+def _ovs_central(guard: str) -> list[service.Service]:
+    return [
+        _daemon(
+            'neutron-rpc', 'neutron-rpc-server', NEUTRON,
+            _logs('Selected multiprocessing start method'), guard),
+        _daemon(
+            'neutron-l3', 'neutron-l3-agent', [*_AGENT, 'neutron-l3.conf'],
+            _logs('L3 agent started')),
+    ]
+
+
+def of_host(
+    host: hosts.Host, chosen: settings.Settings,
+) -> list[service.Service]:
+    def answers(*command: str) -> Check:
+        return _answers(*host.command(*command))
+
+    if chosen.backend == 'ovn':
+        agent = service.Service(
+            'ovn-controller',
+            ['ovn-controller', '--pidfile', 'unix:/run/openvswitch/db.sock'],
+            _logs('ovn-sb.sock: connected'))
+    else:
+        agent = _daemon(
+            'neutron-ovs', 'neutron-openvswitch-agent',
+            [*_AGENT, 'neutron-ovs-extra.conf'],
+            _logs('iteration:0 completed'))
+    daemons = [
+        service.Service(
+            'ovsdb',
+            ['ovsdb-server', switches.OVS_DATABASE, '--pidfile',
+             '--remote=punix:/run/openvswitch/db.sock'],
+            answers('ovs-vsctl', '--no-wait', 'init')),
+        service.Service(
+            'vswitchd',
+            ['/usr/bin/python3', '-m', 'lab.runtime.vswitchd', '--pidfile'],
+            answers('ovs-appctl', 'version')),
+        service.Service(
+            'virtlogd', ['virtlogd', '--pid-file=/run/libvirt/virtlogd.pid'],
+            lambda _: host.path('/run/libvirt/virtlogd-sock').exists()),
+        service.Service(
+            'libvirtd',
+            ['libvirtd', '--listen', '--pid-file=/run/libvirt/libvirtd.pid'],
+            answers('virsh', 'version')),
+        agent,
+        _with_nova(chosen.nova[host.name], _daemon(
+            'nova-compute', 'nova-compute', compute_files(host),
+            _logs(_JOINED))),
+    ]
+    for daemon in daemons:
+        daemon.name = host.service(daemon.name)
+        daemon.command = host.command(*daemon.command)
+    return daemons
 
 
 def table(chosen: settings.Settings) -> dict[str, service.Service]:
     # Neutron runs code from the checkout only if it is told to load it.
     guarded = 'vifguard' in ' '.join(chosen.options.get('neutron', []))
     guard = checkout.installed('guard') if guarded else ''
+    central = _ovn_central if chosen.backend == 'ovn' else _ovs_central
+    controllers = [
+        _api('nova-api', 'nova.wsgi.osapi_compute', 8774, NOVA),
+        _daemon('nova-conductor', 'nova-conductor', NOVA, _logs(_JOINED)),
+        _daemon('nova-scheduler', 'nova-scheduler', NOVA, _logs(_JOINED))]
     return {daemon.name: daemon for daemon in (
         *_infrastructure(),
         _api('keystone', 'keystone.wsgi.api', 5000, ['keystone.conf']),
@@ -159,26 +231,12 @@ def table(chosen: settings.Settings) -> dict[str, service.Service]:
         dataclasses.replace(
             _api('neutron-api', 'neutron.wsgi.api', 9696, NEUTRON, guard),
             ready=_neutron_is_warm),
-        _daemon(
-            'neutron-rpc', 'neutron-rpc-server', NEUTRON,
-            _logs('Selected multiprocessing start method'), guard),
-        _daemon(
-            'neutron-ovs', 'neutron-openvswitch-agent', ['neutron.conf'],
-            _logs('iteration:0 completed')),
-        _daemon(
-            'neutron-l3', 'neutron-l3-agent',
-            ['neutron.conf', 'neutron-l3.conf'], _logs('L3 agent started')),
+        *central(guard),
         service.Service(
             'proxy', ['python', '-m', 'lab.runtime.proxy'], _listens(9697),
             inputs=[paths.SOURCE / 'runtime/proxy.py']),
-        _api('nova-api', 'nova.wsgi.osapi_compute', 8774, NOVA),
-        _daemon(
-            'nova-conductor', 'nova-conductor', NOVA,
-            _logs('Join ServiceGroup membership')),
-        _daemon(
-            'nova-scheduler', 'nova-scheduler', NOVA,
-            _logs('Join ServiceGroup membership')),
-        _compute(chosen),
+        *(_with_nova(chosen.nova['controllers'], one) for one in controllers),
+        *(one for host in chosen.hosts for one in of_host(host, chosen)),
     )}
 
 

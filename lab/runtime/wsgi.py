@@ -23,8 +23,11 @@ def main() -> None:
     application = importlib.import_module(module).application
     # Only now: the application may have had eventlet patch the threads.
     wsgi = importlib.import_module('cheroot.wsgi')
+    if module.startswith('nova'):
+        lost_events = importlib.import_module('lab.runtime.lost_events')
+        application = lost_events.wrap(application)
     server = wsgi.Server(
-        ('127.0.0.1', int(port)), application, numthreads=20,
+        ('0.0.0.0', int(port)), application, numthreads=20,
         request_queue_size=128, timeout=120)
     if module.startswith('glance'):
         # Glance closes an upload's stream, and with it the connection.

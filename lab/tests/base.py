@@ -11,17 +11,48 @@
 # under the License.
 
 from concurrent import futures
+import dataclasses
 
 import testtools
 
+from lab.experiments import suites
 from lab.harness import cloud
 from lab.harness import gates
+from lab.harness import operator
 from lab.harness import traces
+from lab.runtime import bringup
+from lab import settings
 from lab import util
 
 TEARDOWN_SECONDS = 30
+# Nova puts off a teardown that the server's state forbids, and tries again
+# with a growing delay.
+DEFERRED_SECONDS = 120
+SWEEP_INTERVAL = 10
+HEALING_SECONDS = 2 * SWEEP_INTERVAL + 15  # two sightings, then the teardown
+# The Nova that the user chose for this run.
+_UNDER_TEST = settings.load().nova
 
 short = testtools.testcase.attr('short')
+
+
+def run_nova(sweep=False, **kinds):
+    """Run the Nova under test, except in the places that are named."""
+    changes = {
+        'nova': {**_UNDER_TEST, **kinds},
+        'sweep_interval': SWEEP_INTERVAL if sweep else suites.NO_SWEEP}
+    now = settings.load()
+    if dataclasses.replace(now, **changes) != now:
+        bringup.converge(**changes)
+
+
+def wait_for_sweeps(host, count):
+    def sweeps():
+        return operator.status(host)['counters']['sweeps']
+
+    # The first to end may have asked Neutron before now.
+    goal = sweeps() + 1 + count
+    util.wait('the sweeps', lambda: sweeps() >= goal, 180, 1)
 
 
 class ServerTestCase(testtools.testcase.WithAttributes, testtools.TestCase):
@@ -30,29 +61,46 @@ class ServerTestCase(testtools.testcase.WithAttributes, testtools.TestCase):
     Each test ends by checking that the server's first NIC still works.
     """
 
+    # The arguments of run_nova() with which each test begins.
+    NOVA = {}
+
     @classmethod
     def setUpClass(cls):
         super().setUpClass()
         cls.cloud = cloud.Cloud()
-        cls.server = cls.cloud.create_server(cls.__name__)
-        try:
-            cls.cloud.wait_for_guest(cls.server)
-            cls.first_port, = cls.cloud.ports(device_id=cls.server)
-        except BaseException:
-            cls.tearDownClass()
-            raise
+        cls.server = None
 
     @classmethod
     def tearDownClass(cls):
-        cls.cloud.delete_server(cls.server)
+        cls._delete_server()
         super().tearDownClass()
+
+    @classmethod
+    def _delete_server(cls):
+        if cls.server:
+            cls.cloud.delete_server(cls.server)
+
+    @classmethod
+    def boot_server(cls, *ports):
+        """Replace the server with one that has these ports as well."""
+        cls._delete_server()
+        cls.server = cls.cloud.create_server(cls.__name__, *ports)
+        cls.cloud.wait_for_guest(cls.server)
+        cls.first_port, = (
+            port for port in cls.cloud.ports(device_id=cls.server)
+            if port.id not in {given.id for given in ports})
 
     def setUp(self):
         super().setUp()
+        run_nova(**self.NOVA)
+        if not self.server or self.cloud.status(self.server) != 'ACTIVE':
+            self.boot_server()
         self.addCleanup(self._check_first_port)
 
     def _check_first_port(self):
-        if self.cloud.status(self.server) != 'DELETED':
+        status = self.cloud.status(self.server)
+        self.assertNotEqual('ERROR', status)
+        if status != 'DELETED':
             self.assert_works(self.first_port)
 
     def create_port(self, **fields):
@@ -61,7 +109,9 @@ class ServerTestCase(testtools.testcase.WithAttributes, testtools.TestCase):
         return port
 
     def attached_port(self, **fields):
-        port = self.create_port(**fields)
+        return self.attach(self.create_port(**fields))
+
+    def attach(self, port):
         self.assertEqual(200, self.cloud.attach(self.server, port))
         self.assert_works(port)
         return port
@@ -69,6 +119,24 @@ class ServerTestCase(testtools.testcase.WithAttributes, testtools.TestCase):
     def delete_and_notify(self, port):
         self.cloud.delete_port(port)
         cloud.wait_for_event(port.id)
+
+    def delete_unheard(self, port):
+        cloud.lose_event(port)
+        self.delete_and_notify(port)
+
+    def drop_from_cache(self, port):
+        """Refresh the cache, which then forgets a deleted port."""
+        cloud.refresh_cache(self.server)
+        util.wait('the cache to drop the port', lambda: (
+            port.id not in traces.cached_ports(self.server)), 30)
+
+    def hard_reboot(self):
+        self.cloud.begin(self.server, 'reboot', {'type': 'HARD'})
+        self.cloud.wait_for_guest(self.server)
+
+    def wait_for_detach(self, port):
+        util.wait('the detach', lambda: not self.cloud.member.network.get_port(
+            port.id).device_id, pause=1)
 
     def delete_during_attach(self, stage, port=None):
         """Return the attach's status and the port, which Nova may make."""
@@ -92,6 +160,15 @@ class ServerTestCase(testtools.testcase.WithAttributes, testtools.TestCase):
 
     def assert_gone(self, port, seconds=TEARDOWN_SECONDS):
         self.assertEqual([], traces.left(self.server, port, seconds))
+
+    def assert_no_nic(self, port):
+        """Allow what stock Nova leaves in its database after any delete."""
+        def left():
+            return set(traces.left(self.server, port)) - {
+                'virtual_interfaces row', 'device metadata'}
+
+        util.poll(lambda: not left(), TEARDOWN_SECONDS, 1)
+        self.assertEqual(set(), left())
 
     def assert_works(self, port):
         self.assertTrue(cloud.answers_ping(port), f'no ping from {port.id}')

@@ -11,67 +11,33 @@
 # under the License.
 
 from concurrent import futures
-import json
 import os
-import subprocess
 import uuid
 
+from lab.harness import cloud
 from lab.harness import gates
+from lab.harness import operator
 from lab.harness import traces
-from lab import paths
-from lab.runtime import bringup
-from lab.runtime import services
-from lab import settings
+from lab.runtime import hosts
 from lab.tests import base
 from lab import util
 
-CLEAN, FOUND, DELETED = 0, 3, 4
-INTERVAL = 10
-# Nova may put off its first periodic task by up to a minute.
-HEALING_SECONDS = 60 + 3 * INTERVAL + base.TEARDOWN_SECONDS
+CLEAN, FOUND, DELETED = operator.CLEAN, operator.FOUND, operator.DELETED
 
 
 class AuditTest(base.ServerTestCase):
     """vifguard audit, on a host that starts out with stock Nova."""
 
-    @classmethod
-    def setUpClass(cls):
-        cls.before = settings.load()
-        bringup.converge(patched=False)
-        super().setUpClass()
-
-    @classmethod
-    def tearDownClass(cls):
-        super().tearDownClass()
-        bringup.converge(
-            patched=cls.before.patched,
-            sweep_interval=cls.before.sweep_interval)
-
-    def setUp(self):
-        super().setUp()
-        bringup.converge(patched=False)
+    NOVA = {'lab': 'stock'}
 
     def audit(self, *options):
-        """Return the exit status, and each finding's problem and port."""
-        done = subprocess.run([
-            paths.SITE / 'bin/vifguard', 'audit', '-f', 'json', *options,
-            *services.config_options('nova.conf', 'nova-compute.conf'),
-            # Other tests leave things behind on stock Nova.
-            '--server', self.server,
-        ], capture_output=True, text=True)
-        self.assertIn(done.returncode, (CLEAN, FOUND, DELETED), done.stderr)
-        return done.returncode, sorted(
-            (each['problem'], each['port'])
-            for each in json.loads(done.stdout))
+        # Other tests leave things behind on stock Nova.
+        return operator.audit(hosts.FIRST, '--server', self.server, *options)
 
     def race(self):
         _, zombie = self.delete_during_attach(
             gates.PORTS_LISTED, self.create_port())
         return zombie
-
-    def wait_for_detach(self, port):
-        util.wait('the detach', lambda: port.id not in {
-            each.id for each in self.cloud.ports(device_id=self.server)})
 
     def pull_nic(self, port, *configs):
         util.run(
@@ -79,6 +45,12 @@ class AuditTest(base.ServerTestCase):
             port.mac_address, *configs)
         util.wait('the NIC to go', lambda: not traces.read(
             self.server, port)['live XML'])
+
+    def give_to_server(self, port=None, **fields):
+        """Tell Neutron, and not Nova, that a port is the server's."""
+        return self.cloud.admin.network.update_port(
+            (port or self.create_port()).id, device_id=self.server,
+            device_owner='compute:nova', **fields)
 
     def leave_hybrid_plug(self):
         """Return the id of a port that Neutron never had, and its devices."""
@@ -128,8 +100,8 @@ class AuditTest(base.ServerTestCase):
             [(FOUND, [('nic-missing', port.id)]), (CLEAN, [])], log)
 
     def test_finds_each_kind_and_the_remedies_work(self):
-        saved, disowned, foreign, missing = (
-            self.attached_port() for _ in range(4))
+        saved, disowned, foreign, missing, unplugged = (
+            self.attached_port() for _ in range(5))
         zombie = self.race()
         twin = self.cloud.admin.network.create_port(
             network_id=self.cloud.network, mac_address=zombie.mac_address,
@@ -146,26 +118,49 @@ class AuditTest(base.ServerTestCase):
             'virsh', 'attach-interface', self.server, 'bridge', 'qbr-none',
             '--target', 'tap00000000-00', '--config')
         leftover, _ = self.leave_hybrid_plug()
+        util.run('ovs-vsctl', 'del-port', traces.tap(unplugged))
+        uncached = self.give_to_server(binding_host_id=hosts.FIRST.name)
 
         self.assertEqual((FOUND, sorted([
             ('duplicate-mac', twin.id), ('duplicate-mac', zombie.id),
             ('nic-missing', missing.id), ('ovs-leftover', leftover),
             ('port-disowned', disowned.id), ('port-foreign', foreign.id),
             ('port-gone', saved.id), ('port-gone', zombie.id),
-            ('port-unknown', ''),
+            ('port-unknown', ''), ('ovs-missing', unplugged.id),
+            ('nic-missing', uncached.id),
         ])), self.audit('--settle', '0.5'))
 
-        self.cloud.detach(self.server, missing)
-        self.wait_for_detach(missing)
-        self.assertEqual(200, self.cloud.attach(self.server, missing))
-        self.cloud.begin(self.server, 'reboot', {'type': 'HARD'})
-        self.cloud.wait_for_guest(self.server)
+        for port in (missing, uncached):
+            self.cloud.admin.network.update_port(port.id, description='x')
+        util.wait('the cache to get the port', lambda: (
+            uncached.id in traces.cached_ports(self.server)), 60)
+        self.hard_reboot()
+        for port in (missing, uncached, unplugged):
+            self.assertTrue(cloud.answers_ping(port))
         self.assertEqual(DELETED, self.audit('--delete')[0])
         self.assertEqual((CLEAN, []), self.audit())
 
-        for port in (twin, missing, disowned, foreign):
+        for port in (twin, missing, disowned, foreign, unplugged, uncached):
             self.cloud.delete_port(port)
         util.wait('a clean host', lambda: self.audit('--delete')[0] == CLEAN)
+
+    def test_remedies_that_need_no_reboot(self):
+        disowned = self.attached_port()
+        self.cloud.disown_port(disowned)
+        unbound = self.give_to_server()
+        self.assertEqual(
+            (FOUND, [('nic-missing', unbound.id),
+                     ('port-disowned', disowned.id)]),
+            self.audit('--settle', '0.5'))
+
+        self.give_to_server(disowned)
+        self.cloud.disown_port(unbound)
+        self.attach(unbound)
+
+        self.assertEqual((CLEAN, []), self.audit())
+        for port in (disowned, unbound):
+            self.cloud.detach(self.server, port)
+            self.wait_for_detach(port)
 
     def test_patching_and_delete_leave_a_clean_host(self):
         zombie = self.race()
@@ -178,7 +173,7 @@ class AuditTest(base.ServerTestCase):
             name for name in devices
             if os.path.exists(f'/sys/class/net/{name}')])
 
-        bringup.converge(patched=True, sweep_interval=INTERVAL)
+        base.run_nova(sweep=True, lab='patched')
 
-        self.assert_gone(zombie, HEALING_SECONDS)
+        self.assert_gone(zombie, base.HEALING_SECONDS + base.SWEEP_INTERVAL)
         self.assertEqual((CLEAN, []), self.audit())

@@ -60,8 +60,9 @@ def setUpModule():
 
 
 def start_guard(nova=(), neutron=()):
+    plugins = config.SERVICE_PLUGINS[settings.load().backend]
     configure({'nova': list(nova), 'neutron': [
-        'DEFAULT.service_plugins=router,vifguard', 'vifguard.mode=enforce',
+        f'DEFAULT.service_plugins={plugins},vifguard', 'vifguard.mode=enforce',
         f'oslo_policy.policy_file={POLICY_FILE}', *neutron]})
 
 
@@ -114,7 +115,7 @@ class NovaStillWorks:
 
     @contextlib.contextmanager
     def plug_fails(self, start):
-        """Take the name of the next bound port's tap.."""
+        """Take the name of the next bound port's tap."""
         known = {port.id for port in self.cloud.ports() if port.device_id}
         with futures.ThreadPoolExecutor() as pool:
             with gates.neutron(gates.AFTER_BINDING) as wait_until_held:
@@ -139,11 +140,7 @@ class NovaStillWorks:
         return port
 
     def boot(self, *ports):
-        server = self.cloud.member.compute.create_server(
-            name=self.id(), flavor_id='1',
-            image_id=self.cloud.member.image.find_image('guest').id,
-            networks=[{'uuid': self.cloud.network}, *(
-                {'port': port.id} for port in ports)]).id
+        server = self.cloud.create_server(self.id(), *ports)
         self.addCleanup(self.cloud.delete_server, server)
         return server
 
@@ -198,17 +195,23 @@ class NovaStillWorks:
             self.wait_for_owner(port, None)
 
     def test_boot_shelve_and_delete(self):
-        users = self.create_port()
+        users, spare = self.create_port(), self.create_port()
         with self.nothing_refused():
-            server = self.boot(users)
+            server = self.boot(users, spare)
             self.cloud.wait_for_guest(server)
             novas, = (
                 port for port in self.cloud.ports(device_id=server)
-                if port.id != users.id)
+                if port.id not in (users.id, spare.id))
             self.cloud.act(server, 'shelve', 'SHELVED_OFFLOADED')
-        self.assertEqual(409, self.delete(self.cloud.admin, users).status_code)
+        refusal = self.delete(self.cloud.admin, spare)
+        self.assertEqual(409, refusal.status_code)
+        self.assertIn(f'openstack server unshelve {server}', refusal.text)
         with self.nothing_refused():
             self.cloud.act(server, 'unshelve', 'ACTIVE')
+            self.cloud.wait_for_guest(server)
+            self.cloud.detach(server, spare)
+            self.wait_for_owner(spare, '')
+            self.cloud.delete_port(spare)
             self.cloud.delete_server(server)
         self.assertEqual('', self.owner_of(users))
         self.assertIsNone(self.owner_of(novas))
@@ -238,9 +241,10 @@ class AskingNovaTest(GuardTestCase):
         super().setUpClass()
 
     @classmethod
-    def tearDownClass(cls):
-        cls.cloud.begin(cls.server, 'forceDelete')
-        cls.cloud.wait_for_status(cls.server, 'DELETED')
+    def _delete_server(cls):
+        if cls.server:
+            cls.cloud.begin(cls.server, 'forceDelete')
+            cls.cloud.wait_for_status(cls.server, 'DELETED')
 
     def test_port_of_an_unknown_server_can_go(self):
         port = self.create_port(

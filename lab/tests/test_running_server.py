@@ -22,8 +22,8 @@ from lab.tests import base
 from lab import util
 
 
-class RunningServerTest(base.ServerTestCase):
-    """A port is deleted at each stage of its attach, and afterwards."""
+class AttachRaces:
+    """A port is deleted at each stage of its attach."""
 
     def _race(self, stage, port=None):
         self.assert_refused_and_gone(*self.delete_during_attach(stage, port))
@@ -49,7 +49,7 @@ class RunningServerTest(base.ServerTestCase):
     def test_by_network_after_listing(self):
         self._race(gates.PORTS_LISTED)
 
-    def _race_hot_plug(self, port=None):
+    def _race_hot_plug(self, port=None, delete=None):
         known = {other.id for other in self.cloud.ports(device_id=self.server)}
         known.update(traces.cached_ports(self.server))
 
@@ -60,7 +60,7 @@ class RunningServerTest(base.ServerTestCase):
             attach = pool.submit(self.cloud.attach, self.server, port)
             util.wait('the port to be cached', new, 30)
             port = self.cloud.member.network.get_port(new().pop())
-            self.delete_and_notify(port)
+            (delete or self.delete_and_notify)(port)
         self.assert_refused_and_gone(attach.result(), port)
 
     @base.short
@@ -69,6 +69,31 @@ class RunningServerTest(base.ServerTestCase):
 
     def test_by_network_before_hot_plug(self):
         self._race_hot_plug()
+
+    def test_refresh_drops_the_port_before_its_event(self):
+        def delete(port):
+            self.delete_unheard(port)
+            self.drop_from_cache(port)
+            cloud.deliver_event(port)
+
+        self._race_hot_plug(self.create_port(), delete)
+
+    def test_event_is_lost(self):
+        port = self.create_port()
+        cloud.lose_event(port)
+        self._race(gates.PORTS_LISTED, port)
+
+
+class StablePartTest(AttachRaces, base.ServerTestCase):
+    NOVA = {'lab': 'stable'}
+
+    def assert_refused_and_gone(self, status, port):
+        self.assert_no_nic(port)
+        self.assertEqual(404, status)
+
+
+class RunningServerTest(AttachRaces, base.ServerTestCase):
+    """The whole fix also covers a port whose attach is over."""
 
     @base.short
     def test_at_rest(self):

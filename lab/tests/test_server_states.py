@@ -14,10 +14,6 @@ from lab.harness import cloud
 from lab.harness import gates
 from lab.tests import base
 
-# Nova puts off a teardown that the server's state forbids, and tries again
-# with a growing delay.
-DEFERRED_SECONDS = 120
-
 
 class ServerStatesTest(base.ServerTestCase):
     """A port is deleted while its server is not simply running."""
@@ -34,7 +30,7 @@ class ServerStatesTest(base.ServerTestCase):
         finally:
             self.cloud.act(self.server, leave, 'ACTIVE')
             cloud.reopen_tap(self.first_port)
-        self.assert_gone(port, DEFERRED_SECONDS)
+        self.assert_gone(port, base.DEFERRED_SECONDS)
 
     def test_stopped(self):
         port = self.attached_port()
@@ -64,11 +60,11 @@ class ServerStatesTest(base.ServerTestCase):
             wait_until_held()
             self.delete_and_notify(port)
         self.cloud.wait_for_status(self.server, 'ACTIVE')
-        self.assert_gone(port, DEFERRED_SECONDS)
+        self.assert_gone(port, base.DEFERRED_SECONDS)
 
     def test_just_before_hard_reboot(self):
         port = self.attached_port()
         self.cloud.delete_port(port)
         self.cloud.begin(self.server, 'reboot', {'type': 'HARD'})
         self.cloud.wait_for_status(self.server, 'ACTIVE')
-        self.assert_gone(port, DEFERRED_SECONDS)
+        self.assert_gone(port, base.DEFERRED_SECONDS)

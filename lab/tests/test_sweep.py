@@ -10,47 +10,40 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
+from lab.harness import cloud
+from lab.harness import database
 from lab.harness import gates
+from lab.harness import operator
 from lab.harness import traces
-from lab.runtime import bringup
-from lab import settings
+from lab.runtime import hosts
 from lab.tests import base
-
-INTERVAL = 10
-HEALING_SECONDS = 2 * INTERVAL + 15  # two sightings, then the teardown
+from lab import util
 
 
 class SweepTest(base.ServerTestCase):
     """Nova hears of no deletion, and has to notice it."""
 
-    @classmethod
-    def setUpClass(cls):
-        cls.before = settings.load()
-        super().setUpClass()
+    NOVA = {'sweep': True}
 
-    @classmethod
-    def tearDownClass(cls):
-        super().tearDownClass()
-        cls._run_compute(cls.before.patched, cls.before.sweep_interval)
-
-    @staticmethod
-    def _run_compute(patched, interval=INTERVAL):
-        bringup.converge(patched=patched, sweep_interval=interval)
+    def test_lost_event_heals_within_two_intervals(self):
+        port = self.attached_port()
+        with cloud.pinging(port):
+            self.delete_unheard(port)
+            self.assert_gone(port, base.HEALING_SECONDS)
 
     def test_disowned_then_deleted(self):
-        self._run_compute(self.before.patched)
         doomed, only_disowned = self.attached_port(), self.attached_port()
         self.cloud.disown_port(only_disowned)
         self.cloud.disown_port(doomed)
 
         self.cloud.member.network.delete_port(doomed.id)
 
-        self.assert_gone(doomed, HEALING_SECONDS)
+        self.assert_gone(doomed, base.HEALING_SECONDS)
         # The same sweeps saw this one, and had to leave it alone.
         self.assertIn('guest', traces.left(self.server, only_disowned))
 
     def test_zombie_from_stock_nova_is_adopted(self):
-        self._run_compute(patched=False)
+        base.run_nova(lab='stock')
         _, zombie = self.delete_during_attach(
             gates.PORTS_LISTED, self.create_port())
         # This refreshes the cache, so Nova forgets how to unplug the zombie.
@@ -61,8 +54,57 @@ class SweepTest(base.ServerTestCase):
             (found['guest'], found['info cache'], found['host record']))
         qemu = traces.domain_id(self.server)
 
-        self._run_compute(self.before.patched)
+        base.run_nova(sweep=True)
 
-        self.assert_gone(zombie, HEALING_SECONDS + INTERVAL)
+        self.assert_gone(zombie, base.HEALING_SECONDS + base.SWEEP_INTERVAL)
         self.assert_works(healthy)
         self.assertEqual(qemu, traces.domain_id(self.server))
+
+
+class BrakesTest(base.ServerTestCase):
+    """Neutron says "gone" of living ports, as after a stale restore."""
+
+    NOVA = {'sweep': True}
+
+    def _causes(self):
+        return {
+            row['port']: row['cause'] for row in operator.pending(hosts.FIRST)}
+
+    def _assert_all_kept(self, ports):
+        base.wait_for_sweeps(hosts.FIRST, 1)
+        self.assertEqual({}, self._causes())
+        for port in ports:
+            self.assert_works(port)
+
+    def test_pinged_port_keeps_its_nic(self):
+        port = self.attached_port()
+        with cloud.pinging(port), database.without_ports(port):
+            base.wait_for_sweeps(hosts.FIRST, 3)
+            self.assertEqual({port.id: 'traffic'}, self._causes())
+        self._assert_all_kept([port])
+
+    def test_ten_ports_keep_their_nics_until_a_loss_is_approved(self):
+        ports = [self.create_port() for _ in range(10)]
+        self.boot_server(*ports)
+        held = {port.id: 'limit' for port in ports}
+        with database.without_ports(*ports):
+            base.wait_for_sweeps(hosts.FIRST, 3)
+            self.assertEqual(held, self._causes())
+        self._assert_all_kept(ports)
+
+        for port in ports:
+            cloud.lose_event(port)
+            self.cloud.delete_port(port)
+        base.wait_for_sweeps(hosts.FIRST, 2)
+        self.assertEqual(held, self._causes())
+        self.assertIn(
+            'vifguard_pending_ports{cause="limit"} 10',
+            operator.on(hosts.FIRST, 'status', '-f', 'prometheus').stdout)
+        self.assertEqual(11, len(traces.guest_macs(self.server)))
+
+        approval = operator.on(hosts.FIRST, 'sweep', '--approve')
+
+        self.assertEqual(0, approval.returncode, approval.stderr)
+        for port in ports:
+            self.assert_gone(port, base.DEFERRED_SECONDS)
+        util.wait('nothing to be pending', lambda: not self._causes(), 30, 2)

@@ -1,0 +1,110 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Live-migrate servers while their ports come and go and services die."""
+
+import collections
+import itertools
+import random
+import time
+
+from lab.experiments import chaos
+from lab.experiments import users as lab_users
+from lab.harness import cloud as lab_cloud
+from lab.harness import moves
+from lab.runtime import bringup
+from lab.runtime import hosts
+from lab import settings
+from lab import util
+
+_VICTIMS = (*chaos.VICTIMS, *map(
+    hosts.SECOND.service, ('nova-compute', 'libvirtd')))
+_MOVES_BETWEEN_KILLS = 5
+# About as long as a migration takes.
+_LATEST_DELETE_SECONDS = 10
+
+
+def _migrate(user: lab_users.User, dice: random.Random) -> str:
+    """Delete a port during the move. Return the migration's status."""
+    port = user.give_up_port() if user.healthy else None
+    move = moves.Move(user.cloud, user.server).live()
+    if port:
+        time.sleep(dice.uniform(0, _LATEST_DELETE_SECONDS))
+        if dice.random() < 0.5:
+            lab_cloud.lose_event(port)
+        user.cloud.delete_port(port)
+        user.done['delete in a move'] += 1
+    return move.wait()
+
+
+def _repair(user: lab_users.User) -> None:
+    """Do what an operator would after a failed move."""
+    user.cloud.admin.compute.reset_server_state(user.server, 'active')
+    user.cloud.begin(user.server, 'reboot', {'type': 'HARD'})
+    user.cloud.wait_for_guest(user.server)
+
+
+def _play(kind: str, count: int) -> tuple[dict[str, int], bool]:
+    """Return the counts, and whether there was no fault."""
+    dice, seen = random.Random(0), collections.Counter[str]()
+
+    def disturb(users: list[lab_users.User]) -> None:
+        victims = itertools.cycle(_VICTIMS)
+        for number, user in zip(range(count), itertools.cycle(users)):
+            # Nova itself does not survive a kill, or an attach, in the middle
+            # of a migration. So those come between the moves.
+            if number % _MOVES_BETWEEN_KILLS == 2:
+                chaos.crash(next(victims))
+                seen['kills'] += 1
+                chaos.wait_for_work(users, 2)
+            with user.turn:
+                status = _migrate(user, dice)
+                util.say(f'{kind}: move {number + 1} of {count}: {status}')
+                error = user.cloud.status(user.server) == 'ERROR'
+                seen.update(failed=status != 'completed', errors=error)
+                if error or status != 'completed':
+                    _repair(user)
+
+    bringup.converge(
+        nova=settings.on_hosts(kind, controllers=kind),
+        sweep_interval=chaos.SWEEP_SECONDS)
+    # Stock Nova has nothing that heals later.
+    end = lab_users.play(
+        disturb, count=2, max_ports=2, pause=8,
+        patience=20 if kind == 'stock' else lab_users.HEALING_SECONDS)
+    work = {
+        'kills': seen['kills'],
+        'attaches': end.done['attach'] + end.done['race'],
+        'deleted ports': end.deleted,
+        'deleted during a move': end.done['delete in a move'],
+        'healthy NICs checked': end.healthy}
+    faults = {
+        'failed moves': seen['failed'],
+        'servers in ERROR': seen['errors'],
+        'zombie NICs': sum('live XML' in left for left in end.left.values()),
+        'any trace left': len(end.left),
+        'healthy NICs lost': len(end.lost)}
+    util.say(f'{kind}: {work} {faults}')
+    if kind == 'patched' and (end.left or end.lost):
+        util.say(f'traces: {end.left}; lost: {end.lost}')
+    return {**work, **faults}, not any(faults.values())
+
+
+def run(count: int) -> bool:
+    """Print what each Nova left. Tell whether the patched one was clean."""
+    patched, clean = _play('patched', count)
+    stock, _ = _play('stock', count)
+    row = '{:28}{:>8}{:>9}'.format
+    print(row(f'In {count} live migrations', 'stock', 'patched'))
+    for name in stock:
+        print(row(name, stock[name], patched[name]))
+    return clean

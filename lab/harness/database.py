@@ -1,0 +1,50 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Read and damage the services' databases, behind their backs."""
+
+from collections import abc
+import contextlib
+import typing as ty
+
+import pymysql
+
+
+@contextlib.contextmanager
+def _cursor() -> abc.Iterator[ty.Any]:
+    with pymysql.connect(
+        host='127.0.0.1', user='lab', password='lab', database='nova',
+        autocommit=True, init_command='SET foreign_key_checks = 0',
+    ) as connection, connection.cursor() as cursor:
+        yield cursor
+
+
+def query(statement: str, *values: object) -> list[ty.Any]:
+    """Return the first column of each row. Plain table names are Nova's."""
+    with _cursor() as cursor:
+        cursor.execute(statement, values)
+        return [row[0] for row in cursor.fetchall()]
+
+
+@contextlib.contextmanager
+def without_ports(*ports: ty.Any) -> abc.Iterator[None]:
+    """Take ports' rows from Neutron for a while, as an old backup would."""
+    ids = [port.id for port in ports]
+    with _cursor() as cursor:
+        cursor.execute('SELECT * FROM neutron.ports WHERE id IN %s', [ids])
+        rows = cursor.fetchall()
+        cursor.execute('DELETE FROM neutron.ports WHERE id IN %s', [ids])
+        try:
+            yield
+        finally:
+            for row in rows:
+                cursor.execute('INSERT INTO neutron.ports VALUES %s', [row])

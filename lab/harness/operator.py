@@ -1,0 +1,62 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Run the vifguard command on a host, as its operator would."""
+
+import json
+import subprocess
+import typing as ty
+
+from lab import paths
+from lab.runtime import hosts
+from lab.runtime import services
+from vifguard import errors
+
+# The audit's exit codes.
+CLEAN, FOUND, DELETED = 0, 3, 4
+
+
+def on(
+    host: hosts.Host, command: str, *options: object,
+) -> subprocess.CompletedProcess[str]:
+    """Run a command with nova-compute's configuration."""
+    if command == 'status':
+        options += ('--nova', paths.CODE / 'patched')
+    return subprocess.run(host.command(
+        'vifguard', command, *options,
+        *services.config_options(*services.compute_files(host)),
+    ), capture_output=True, text=True)
+
+
+def rows(done: subprocess.CompletedProcess[str]) -> list[dict[str, ty.Any]]:
+    if done.returncode not in (CLEAN, FOUND, DELETED):
+        raise errors.Error(f'vifguard failed: {done.stderr}')
+    return list(json.loads(done.stdout))
+
+
+def audit(
+    host: hosts.Host, *options: str,
+) -> tuple[int, list[tuple[str, str]]]:
+    """Return the exit status, and each finding's problem and port."""
+    done = on(host, 'audit', '-f', 'json', *options)
+    return done.returncode, sorted(
+        (row['problem'], row['port']) for row in rows(done))
+
+
+def pending(host: hosts.Host) -> list[dict[str, ty.Any]]:
+    return rows(on(host, 'pending', '-f', 'json'))
+
+
+def status(host: hosts.Host) -> ty.Any:
+    """Read nova-compute's status file, which is cheap enough to poll."""
+    file = paths.NOVA / 'vifs' / host.name / 'status.json'
+    return json.loads(host.path(file).read_text())

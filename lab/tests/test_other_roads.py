@@ -1,0 +1,121 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""No port is deleted, but an attach or a detach could end half done."""
+
+import json
+
+from lab.harness import cloud
+from lab.harness import database
+from lab.harness import gates
+from lab.harness import traces
+from lab.tests import base
+from lab import util
+
+
+class AllOrNothingTest(base.ServerTestCase):
+
+    def _hide_from_cache(self, *ports):
+        cache, = database.query(
+            'SELECT network_info FROM instance_info_caches '
+            'WHERE instance_uuid = %s', self.server)
+        hidden = {port.id for port in ports}
+        kept = [vif for vif in json.loads(cache) if vif['id'] not in hidden]
+        database.query(
+            'UPDATE instance_info_caches SET network_info = %s '
+            'WHERE instance_uuid = %s', json.dumps(kept), self.server)
+
+    def _attached_and_quiet(self):
+        """Return a port whose events can no longer refresh the cache."""
+        port = self.attached_port()
+        cloud.wait_for_quiet(self.server)
+        return port
+
+    def _port_that_cannot_bind(self):
+        neutron = self.cloud.admin.network
+        owner = self.cloud.member.current_project_id
+        network = neutron.create_network(
+            name=self.id(), project_id=owner, provider_network_type='vlan',
+            provider_physical_network='nowhere', provider_segmentation_id=5)
+        self.addCleanup(neutron.delete_network, network)
+        neutron.create_subnet(
+            network_id=network.id, project_id=owner, cidr='10.66.0.0/24',
+            ip_version=4, is_dhcp_enabled=False)
+        return self.create_port(network=network.name)
+
+    def test_hard_reboot_during_detach(self):
+        port = self.attached_port()
+        qemu = traces.domain_id(self.server)
+        unbinding = (f'request PUT /v2.0/ports/{port.id}',)
+        with gates.neutron(unbinding) as wait_until_held:
+            self.cloud.detach(self.server, port)
+            wait_until_held()
+            self.cloud.begin(self.server, 'reboot', {'type': 'HARD'})
+            # Nova may as well make the reboot wait for the detach.
+            util.poll(
+                lambda: traces.domain_id(self.server) not in (None, qemu), 30)
+        self.cloud.wait_for_guest(self.server)
+        self.assert_gone(port, base.DEFERRED_SECONDS)
+
+    def test_binding_fails(self):
+        port = self._port_that_cannot_bind()
+
+        self.assertNotEqual(200, self.cloud.attach(self.server, port))
+
+        self.assert_gone(port)
+        self.wait_for_detach(port)
+        self.hard_reboot()
+
+    def test_detach_of_a_port_that_the_cache_lacks(self):
+        port = self._attached_and_quiet()
+        self._hide_from_cache(port)
+
+        self.cloud.detach(self.server, port)
+
+        self.assert_gone(port)
+        self.wait_for_detach(port)
+
+    def test_hard_reboot_with_an_empty_cache(self):
+        port = self._attached_and_quiet()
+        self._hide_from_cache(self.first_port, port)
+
+        self.cloud.begin(self.server, 'reboot', {'type': 'HARD'})
+        self.cloud.wait_for_status(self.server, 'ACTIVE')
+
+        self.assert_works(port)
+
+    def _remove_one_of_two_with_the_same_mac(self, remove):
+        kept = self.attached_port()
+        doomed = self.attached_port(
+            network='provider', mac_address=kept.mac_address)
+
+        remove(doomed)
+
+        def left():
+            # The guest and the device metadata know a NIC only by its MAC.
+            return set(traces.left(self.server, doomed)) - {
+                'guest', 'device metadata'}
+
+        def nics():
+            return traces.guest_macs(self.server).count(kept.mac_address)
+
+        util.poll(lambda: (left(), nics()) == (set(), 1),
+                  base.TEARDOWN_SECONDS, 1)
+        self.assertEqual((set(), 1), (left(), nics()))
+        self.assert_works(kept)
+
+    def test_detach_of_a_port_that_shares_its_mac(self):
+        self._remove_one_of_two_with_the_same_mac(
+            lambda port: self.cloud.detach(self.server, port))
+
+    def test_delete_of_a_port_that_shares_its_mac(self):
+        self._remove_one_of_two_with_the_same_mac(self.cloud.delete_port)

@@ -1,0 +1,71 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+import contextlib
+
+from lab.harness import gates
+from lab.harness import moves
+from lab.harness import traces
+from lab.tests import base
+from lab import util
+
+
+class MoveTestCase(base.ServerTestCase):
+    """Neutron's event arrives. There is no sweep to hide a fault."""
+
+    def delete(self, port):
+        self.delete_and_notify(port)
+
+    def move(self):
+        return moves.Move(self.cloud, self.server)
+
+    def migrate(self):
+        self.assertEqual('completed', self.move().live().wait())
+
+    @contextlib.contextmanager
+    def copying(self):
+        """Keep a live migration copying memory until the block ends."""
+        with gates.migration():
+            move = self.move().live()
+            move.wait_for_copying()
+            yield move
+        self.assertEqual('completed', move.wait())
+
+    def delete_at(self, stage, port, begin):
+        """Begin something, and delete the port while it is held."""
+        with gates.neutron(stage) as wait_until_held:
+            begun = begin()
+            wait_until_held()
+            self.delete(port)
+        return begun
+
+    def assert_only_on_its_host(self, port):
+        self.assert_works(port)
+        util.poll(lambda: not traces.astray(self.server, port),
+                  base.HEALING_SECONDS, 1)
+        self.assertEqual([], traces.astray(self.server, port))
+
+    def assert_clean(self, port, host):
+        """The server runs on this host, and nothing is left of the port."""
+        self.cloud.wait_for_guest(self.server)
+        self.assertEqual(host, traces.host_of(self.server))
+        self.assert_gone(port, base.HEALING_SECONDS + base.TEARDOWN_SECONDS)
+        self.assert_only_on_its_host(self.first_port)
+
+
+class EventIsLost:
+    """Play the same tests with no event, which leaves the work to a sweep."""
+
+    NOVA = {'sweep': True}
+
+    def delete(self, port):
+        self.delete_unheard(port)

@@ -1,0 +1,117 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""A port is deleted around a move that starts the guest anew."""
+
+from lab.harness import gates
+from lab.harness import moves
+from lab.tests.two_hosts import base
+
+
+class ColdMigration:
+
+    def _migrate_and_confirm(self, port, *stage):
+        move = self.delete_at(stage, port, self.move().cold)
+        self.cloud.wait_for_status(self.server, 'VERIFY_RESIZE')
+        self.cloud.act(self.server, 'confirmResize', 'ACTIVE')
+        self.assert_clean(port, move.destination)
+
+    def _migrate(self):
+        move = self.move().cold()
+        self.cloud.wait_for_status(self.server, 'VERIFY_RESIZE')
+        return move
+
+    def test_migration_leaves_the_source(self):
+        self._migrate_and_confirm(self.attached_port(), gates.PORTS_LISTED[-1])
+
+    def test_migration_reaches_the_destination(self):
+        port = self.attached_port()
+        self._migrate_and_confirm(
+            port, f'answer PUT /v2.0/ports/{port.id}$', gates.PORTS_LISTED[-1])
+
+    def test_before_confirm(self):
+        port, move = self.attached_port(), self._migrate()
+        self.delete(port)
+        self.cloud.act(self.server, 'confirmResize', 'ACTIVE')
+        self.assert_clean(port, move.destination)
+
+    def test_before_revert(self):
+        port, move = self.attached_port(), self._migrate()
+        self.delete(port)
+        self.cloud.act(self.server, 'revertResize', 'ACTIVE')
+        self.assert_clean(port, move.source)
+
+    def test_during_revert(self):
+        port, move = self.attached_port(), self._migrate()
+        self.delete_at(
+            (f'answer PUT /v2.0/ports/{port.id}$', gates.PORTS_LISTED[-1]),
+            port, lambda: self.cloud.begin(self.server, 'revertResize'))
+        self.assert_clean(port, move.source)
+
+
+class Evacuation:
+    """The source comes back at the end, and must be clean too."""
+
+    def test_before_evacuation(self):
+        port, move = self.attached_port(), self.move()
+        with moves.host_down(self.cloud, move.source):
+            self.delete(port)
+            self.assertEqual('done', move.evacuate().wait())
+        self.assert_clean(port, move.destination)
+
+    def test_during_evacuation(self):
+        port, move = self.attached_port(), self.move()
+        with moves.host_down(self.cloud, move.source):
+            self.delete_at(
+                (f'answer PUT /v2.0/ports/{port.id}$', gates.PORTS_LISTED[-1]),
+                port, move.evacuate)
+            self.assertEqual('done', move.wait())
+        self.assert_clean(port, move.destination)
+
+    def test_after_evacuation(self):
+        port, move = self.attached_port(), self.move()
+        with moves.host_down(self.cloud, move.source):
+            self.assertEqual('done', move.evacuate().wait())
+            self.cloud.wait_for_guest(self.server)
+            self.delete(port)
+        self.assert_clean(port, move.destination)
+
+
+class Shelving:
+
+    def test_during_shelve(self):
+        port, move = self.attached_port(), self.move()
+        self.delete_at(
+            (f'request PUT /v2.0/ports/{port.id}$',), port,
+            lambda: self.cloud.begin(self.server, 'shelve'))
+        self.cloud.wait_for_status(self.server, 'SHELVED_OFFLOADED')
+        move.unshelve()
+        self.assert_clean(port, move.destination)
+
+    def test_during_unshelve(self):
+        port, move = self.attached_port(), self.move()
+        self.cloud.act(self.server, 'shelve', 'SHELVED_OFFLOADED')
+        with gates.neutron(gates.PORTS_LISTED) as wait_until_held:
+            move.unshelve()
+            wait_until_held()
+            self.delete(port)
+        self.assert_clean(port, move.destination)
+
+
+class EventArrivesTest(ColdMigration, Evacuation, Shelving, base.MoveTestCase):
+    pass
+
+
+class EventIsLostTest(
+    base.EventIsLost, ColdMigration, Evacuation, Shelving, base.MoveTestCase,
+):
+    pass

@@ -1,0 +1,38 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+from lab.tests.two_hosts import base
+
+
+class PatchedControllersTest(base.MoveTestCase):
+    """A controller meets the deleted port before any host can act."""
+
+    NOVA = {'controllers': 'patched'}
+
+    def test_just_before_live_migration(self):
+        port, move = self.attached_port(), self.move()
+        self.cloud.delete_port(port)
+        self.migrate()
+        self.assert_clean(port, move.destination)
+
+    def test_before_live_migration_with_no_event(self):
+        port, move = self.attached_port(), self.move()
+        self.delete_unheard(port)
+        self.migrate()
+        self.assert_clean(port, move.destination)
+
+    def test_while_offloaded(self):
+        port, move = self.attached_port(), self.move()
+        self.cloud.act(self.server, 'shelve', 'SHELVED_OFFLOADED')
+        self.cloud.delete_port(port)
+        move.unshelve()
+        self.assert_clean(port, move.destination)

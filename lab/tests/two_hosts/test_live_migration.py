@@ -1,0 +1,112 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+from lab.harness import gates
+from lab.harness import traces
+from lab.tests import base as server_base
+from lab.tests.two_hosts import base
+
+
+class Stages:
+    """A port is deleted at each stage of a live migration."""
+
+    def _delete_at(self, port, *stage):
+        move = self.delete_at(stage, port, self.move().live)
+        self.assertEqual('completed', move.wait())
+        self.assert_clean(port, move.destination)
+
+    def test_destination_prepares(self):
+        self._delete_at(self.attached_port(), gates.PORTS_LISTED[-1])
+
+    def test_memory_is_copied(self):
+        port = self.attached_port()
+        with self.copying() as move:
+            self.delete(port)
+        self.assert_clean(port, move.destination)
+
+    def test_binding_is_about_to_move(self):
+        port = self.attached_port()
+        self._delete_at(port, f'request {gates.activation(port)}')
+
+    def test_binding_has_moved(self):
+        port = self.attached_port()
+        self._delete_at(port, f'answer {gates.activation(port)}')
+
+    def test_afterwards(self):
+        port, move = self.attached_port(), self.move()
+        self.migrate()
+        self.assert_only_on_its_host(port)
+        self.delete(port)
+        self.assert_clean(port, move.destination)
+
+
+class EventArrivesTest(Stages, base.MoveTestCase):
+
+    @server_base.short
+    def test_server_moves_again_at_once(self):
+        port = self.attached_port()
+        with self.copying() as move:
+            self.delete(port)
+        self.migrate()
+        self.assert_clean(port, move.source)
+
+    @server_base.short
+    def test_port_that_only_the_host_remembers(self):
+        port, move = self.attached_port(), self.move()
+        self.delete_unheard(port)
+        self.drop_from_cache(port)
+        self.migrate()
+        self.assert_clean(port, move.destination)
+
+
+class EventIsLostTest(base.EventIsLost, Stages, base.MoveTestCase):
+
+    def test_sweeps_leave_a_moving_server_alone(self):
+        port = self.attached_port()
+        with self.copying() as move:
+            for host in (move.source, move.destination):
+                server_base.wait_for_sweeps(host, 2)
+        self.assert_only_on_its_host(port)
+
+
+class MixedHostsTest(base.MoveTestCase):
+    """The first host is patched, and the second is stock."""
+
+    NOVA = {'sweep': True, 'lab2': 'stock'}
+
+    def _start_on(self, name):
+        if traces.host_of(self.server).name != name:
+            self.migrate()
+
+    def test_there_and_back(self):
+        self._start_on('lab')
+        port = self.attached_port()
+        for _ in range(2):
+            self.migrate()
+            self.assert_only_on_its_host(port)
+        self.delete_unheard(port)
+        self.assert_gone(port, server_base.HEALING_SECONDS)
+
+    def test_deleted_on_the_way_to_stock(self):
+        self._start_on('lab')
+        port = self.attached_port()
+        with self.copying():
+            self.delete(port)
+        self.cloud.wait_for_guest(self.server)
+        self.assert_no_nic(port)
+
+    def test_deleted_on_the_way_to_patched(self):
+        self._start_on('lab2')
+        port = self.attached_port()
+        with self.copying() as move:
+            self.delete(port)
+        self.assert_clean(port, move.destination)
