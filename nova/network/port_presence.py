@@ -26,37 +26,30 @@ import typing as ty
 from neutronclient.common import exceptions as neutron_client_exc
 from oslo_log import log as logging
 
+from nova.network import constants
+from nova.network import neutron
+
 LOG = logging.getLogger(__name__)
 
 # Ids in one listing. Each takes 40 of the 8192 characters allowed in a URL.
 BATCH_SIZE = 100
 
-Port = dict[str, ty.Any]
-
 
 class Presence(enum.Enum):
     OURS = 'ours'
     GONE = 'gone'
-    # The port exists with another device_id, or none. It still carries the
-    # guest's traffic.
+    # The port exists with another device_id, or none. If it is plugged, it
+    # still carries the guest's traffic.
     DISOWNED = 'disowned'
     UNKNOWN = 'unknown'
 
 
-def classify(port: Port, instance_uuid: str) -> Presence:
-    """Tell whether a port that exists belongs to this instance."""
-    if port.get('device_id') == instance_uuid:
-        return Presence.OURS
-    return Presence.DISOWNED
-
-
 def check(
-    client: ty.Any, port_id: str, instance_uuid: str,
-) -> tuple[Presence, Port]:
+    client: neutron.ClientWrapper, port_id: str, instance_uuid: str,
+) -> tuple[Presence, dict[str, ty.Any]]:
     """Ask about one port. Return the answer, and the port if it exists."""
     try:
         port = client.show_port(port_id)['port']
-        return classify(port, instance_uuid), port
     except neutron_client_exc.PortNotFoundClient:
         # Not its parent, NotFound: a proxy or a wrong URL gives that too.
         return Presence.GONE, {}
@@ -65,41 +58,38 @@ def check(
                     '%(error)s', {'port': port_id, 'error': exc},
                     instance_uuid=instance_uuid)
         return Presence.UNKNOWN, {}
+    ours = port.get('device_id') == instance_uuid
+    return Presence.OURS if ours else Presence.DISOWNED, port
 
 
-def list_ports(client: ty.Any, port_ids: Iterable[str]) -> dict[str, Port]:
+def list_ports(
+    client: neutron.ClientWrapper, port_ids: Iterable[str],
+) -> dict[str, dict[str, ty.Any]]:
     """Return those of the ports that Neutron lists, by id.
 
     A listing leaves ports out silently, so one that is missing here is only
     a suspect until check() says that it is gone.
     """
     ids = sorted(port_ids)
-    found: dict[str, Port] = {}
+    found: dict[str, dict[str, ty.Any]] = {}
     # No ids must mean no request: an empty filter lists every port.
     for start in range(0, len(ids), BATCH_SIZE):
         listing = client.list_ports(
             id=ids[start:start + BATCH_SIZE],
-            fields=['id', 'device_id', 'binding:host_id'])
+            fields=['id', 'device_id', constants.BINDING_HOST_ID])
         found.update((port['id'], port) for port in listing['ports'])
     return found
 
 
-def has_witness(
-    client: ty.Any, listed: Iterable[Port], network_id: str | None,
-) -> bool:
-    """Tell whether this Neutron's "not found" can be believed.
+# Another cloud's Neutron, or ours seen without admin rights, also says that a
+# port is gone. A witness shows that the answer can be believed: it is a port
+# or a network that this host knows, shown with a field that only admins see.
 
-    Another cloud's Neutron, or ours seen without admin rights, also says that
-    a port is gone. It is the right one if it shows an admin-only field of
-    something that this host knows.
+def has_port_witness(ports: Iterable[dict[str, ty.Any]]) -> bool:
+    return any(port.get(constants.BINDING_HOST_ID) for port in ports)
 
-    :param listed: ports of this host that Neutron has just listed
-    :param network_id: the network of the missing port, if it is known
-    """
-    if any(port.get('binding:host_id') for port in listed):
-        return True
-    if not network_id:
-        return False
+
+def is_network_witness(client: neutron.ClientWrapper, network_id: str) -> bool:
     try:
         network = client.show_network(network_id)['network']
     except Exception as exc:

@@ -14,6 +14,7 @@
 
 Unplugging needs the VIF model. Once a port is deleted Neutron cannot supply
 it, and any refresh drops it from the info cache, so the host keeps a copy.
+Only the methods of VIFRecords change a record.
 """
 
 from __future__ import annotations
@@ -21,13 +22,14 @@ from __future__ import annotations
 from collections.abc import Callable
 import contextlib
 import dataclasses
-import functools
+import enum
 import os
 import pathlib
-import threading
+import time
 import typing as ty
 from urllib import parse
 
+from oslo_concurrency import lockutils
 from oslo_log import log as logging
 from oslo_serialization import jsonutils
 
@@ -39,199 +41,243 @@ LOG = logging.getLogger(__name__)
 
 VERSION = 1
 MAX_FILE_SIZE = 1024 * 1024
-NOT_BOUND = (None, network_model.VIF_TYPE_UNBOUND,
-             network_model.VIF_TYPE_BINDING_FAILED)
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+class State(enum.Enum):
+    TRACKED = 'the port is watched, and nothing is known to be plugged'
+    PLUGGED = 'the VIF was plugged'
+    UNFINISHED = 'an attach or a detach is in flight, or has left something'
+    DELETED_PLUGGED = 'the port is reported as deleted, and was plugged'
+    DELETED = 'the port is reported as deleted'
+
+
+class Stage(enum.Enum):
+    """How far an unfinished attach or detach has come."""
+
+    CLAIMING = 'claiming'  # An attach may have claimed resources.
+    BINDING = 'binding'  # It may have bound the user's port.
+    CREATED = 'created'  # It has created a port, and may have bound it.
+    DETACHING = 'detaching'  # The NIC is leaving. The port may be bound.
+    DETACHED = 'detached'  # The port has been unbound or deleted.
+
+
+@dataclasses.dataclass(eq=False)
 class Record:
-    """What is known of one port. Every change makes a new Record."""
+    """What is known of one port. Each transition makes a new Record."""
 
     instance_uuid: str
     port_id: str
-    # Kept as text, which takes a fraction of the model's memory. It is 'null'
-    # if nothing is known to have been plugged.
-    vif_json: str
-    # The port was deleted, and its teardown has not finished.
-    gone: bool
+    # Kept as text, which takes a fraction of the model's memory.
+    vif_json: str = 'null'
+    gone: bool = False
+    stage: Stage | None = None
+    since: float = dataclasses.field(default_factory=time.time)
+    # The driver has unplugged the VIF since it last plugged it. Not stored.
+    unplugged: bool = False
 
     @property
     def vif(self) -> network_model.VIF | None:
         vif = jsonutils.loads(self.vif_json)
         return None if vif is None else network_model.VIF.hydrate(vif)
 
+    @property
+    def state(self) -> State:
+        plugged = self.vif_json != 'null'
+        if self.gone:
+            return State.DELETED_PLUGGED if plugged else State.DELETED
+        if self.stage:
+            return State.UNFINISHED
+        return State.PLUGGED if plugged else State.TRACKED
+
+    @property
+    def needs_teardown(self) -> bool:
+        return self.gone or self.stage is not None
+
+
+def directory(host: str) -> pathlib.Path:
+    # Not under instances_path, which several hosts may share.
+    return pathlib.Path(CONF.state_path, 'vifs', host)
+
 
 def _read(path: pathlib.Path) -> Record:
-    if path.stat().st_size > MAX_FILE_SIZE:
+    stat = path.stat()
+    if stat.st_size > MAX_FILE_SIZE:
         raise ValueError('it is larger than %d bytes' % MAX_FILE_SIZE)
     data = jsonutils.loads(path.read_text(encoding='utf-8-sig'))
     if data['version'] != VERSION:
         raise ValueError('its version, %r, is unknown' % data['version'])
-    record = Record(path.parent.name, parse.unquote(path.stem),
-                    jsonutils.dumps(data['vif']), data['gone'] is True)
+    record = Record(
+        path.parent.name, parse.unquote(path.stem),
+        jsonutils.dumps(data['vif']), data['gone'] is True,
+        Stage(data['stage']) if 'stage' in data else None, stat.st_mtime)
     vif = record.vif
-    if vif is not None and vif['id'] != record.port_id:
-        raise ValueError('it describes another port')
+    if vif is not None and (vif['id'] != record.port_id or not vif['network']):
+        raise ValueError('it has no whole VIF of this port')
     return record
+
+
+def _write(path: pathlib.Path, record: Record | None) -> None:
+    if record is None:
+        path.unlink(missing_ok=True)
+        return
+    data = {'version': VERSION, 'gone': record.gone, 'vif': record.vif}
+    if record.stage:
+        data['stage'] = record.stage.value
+    # No fsync: after a power cut every VIF is plugged anew.
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_suffix('.partial')
+    partial.write_text(jsonutils.dumps(data), encoding='utf-8')
+    os.replace(partial, path)
+
+
+def _lock(port_id: str) -> ty.ContextManager:
+    """One for each port, so that a slow disk or unplug delays no other."""
+    return lockutils.lock('vif-record-%s' % port_id)
 
 
 class VIFRecords:
     """Records in memory, written through to disk once load() was called.
 
     Trouble with the disk is only logged: it must not fail a boot or an
-    attach, and memory serves until the next restart.
-
-    :param bound_only: whether to pass over the VIF of a port that is not
-        bound, which does not say what to unplug
+    attach, and memory serves until the next restart. A transition that takes
+    a Record does nothing unless that is still the port's record.
     """
 
-    def __init__(self, bound_only: bool = True) -> None:
-        self._bound_only = bound_only
+    def __init__(self) -> None:
         self._directory: pathlib.Path | None = None
-        self._lock = threading.RLock()
-        self._records: dict[str, dict[str, Record]] = {}
-        # Instances whose virtual_interfaces rows the sweep has read. One is
-        # taken out whenever it may have been left with an unrecorded row.
-        self.rows_read: set[str] = set()
+        # By port id. A host's devices are named after their port, so a port
+        # is plugged for one instance at a time.
+        self._records: dict[str, Record] = {}
 
     def load(self, host: str) -> None:
-        # Not under instances_path, which several hosts may share.
-        self._directory = pathlib.Path(CONF.state_path, 'vifs', host)
-        try:
-            paths = [path for folder in self._directory.iterdir()
-                     for path in folder.glob('*.json')]
-        except FileNotFoundError:
-            return
-        except OSError as exc:
-            LOG.warning('Ignoring the VIF records in %(path)s: %(error)r',
-                        {'path': self._directory, 'error': exc})
-            return
-        for path in paths:
+        self._directory = directory(host)
+        records = []
+        for path in self._directory.glob('*/*.json'):
             try:
-                record = _read(path)
+                records.append(_read(path))
             except Exception as exc:
                 LOG.warning('Ignoring the VIF record %(path)s: %(error)r',
                             {'path': path, 'error': exc})
-                continue
-            ports = self._records.setdefault(record.instance_uuid, {})
-            ports[record.port_id] = record
+        # Where two instances have a record of one port, a plug counts most.
+        for record in sorted(records, key=lambda r: r.state is State.PLUGGED):
+            self._records[record.port_id] = record
 
     def get(self, instance_uuid: str, port_id: str) -> Record | None:
-        return self._records.get(instance_uuid, {}).get(port_id)
-
-    def get_vif(
-        self, instance_uuid: str, port_id: str,
-    ) -> network_model.VIF | None:
-        record = self.get(instance_uuid, port_id)
-        return record.vif if record else None
-
-    def is_gone(self, instance_uuid: str, port_id: str) -> bool:
-        record = self.get(instance_uuid, port_id)
-        return bool(record and record.gone)
-
-    def of(self, instance_uuid: str) -> list[Record]:
-        with self._lock:
-            return list(self._records.get(instance_uuid, {}).values())
+        record = self._records.get(port_id)
+        if record and record.instance_uuid == instance_uuid:
+            return record
+        return None
 
     def all(self) -> list[Record]:
-        with self._lock:
-            return [record for ports in self._records.values()
-                    for record in ports.values()]
+        return list(self._records.values())
 
-    def save(
-        self, instance_uuid: str, port_id: str, vif: network_model.VIF | None,
-    ) -> None:
-        """Set a port's VIF, keeping its mark."""
-        with self._lock:
-            self._put(instance_uuid, port_id, vif,
-                      self.is_gone(instance_uuid, port_id))
+    def of(self, instance_uuid: str) -> list[Record]:
+        return [record for record in self.all()
+                if record.instance_uuid == instance_uuid]
 
-    def mark_gone(
-        self, instance_uuid: str, port_id: str,
-        vif: network_model.VIF | None = None,
-    ) -> None:
-        """Mark a port as deleted. The VIF is used if none is on record."""
-        with self._lock:
-            if not self.is_gone(instance_uuid, port_id):
-                vif = self.get_vif(instance_uuid, port_id) or vif
-                self._put(instance_uuid, port_id, vif, True)
+    def track(self, instance_uuid: str, port_id: str) -> None:
+        """Watch a port, unless it has a record."""
+        with _lock(port_id):
+            if port_id not in self._records:
+                self._put(port_id, Record(instance_uuid, port_id))
 
     def plugging(self, instance_uuid: str, vif: network_model.VIF) -> None:
-        with self._lock:
-            # Host devices are named after the port, so unplugging it for a
-            # former owner would now cut off this one.
-            for other in [uuid for uuid, ports in self._records.items()
-                          if vif['id'] in ports and uuid != instance_uuid]:
-                self.unplugged(other, vif['id'])
-            self.save(instance_uuid, vif['id'], vif)
+        """Note a plug. It ends an attach, and calls off a failed detach."""
+        # A VIF that is not bound cannot be plugged, nor say what to unplug.
+        if vif['type'] in (None, network_model.VIF_TYPE_UNBOUND,
+                           network_model.VIF_TYPE_BINDING_FAILED):
+            return
+        with _lock(vif['id']):
+            old = self.get(instance_uuid, vif['id'])
+            detached = old is not None and old.stage is Stage.DETACHED
+            self._put(vif['id'], Record(
+                instance_uuid, vif['id'], jsonutils.dumps(vif),
+                bool(old and old.gone), Stage.DETACHED if detached else None))
 
-    def unplugged(self, instance_uuid: str, port_id: str) -> None:
-        with self._lock:
-            self.rows_read.discard(instance_uuid)
-            # A mark outlives the unplug, which the driver does even if the
-            # guest refuses to give up the NIC.
-            if not self.is_gone(instance_uuid, port_id):
-                self.forget(instance_uuid, port_id)
+    def unplugged(self, instance_uuid: str, vif: network_model.VIF) -> None:
+        """Note an unplug. The guest may still have the NIC."""
+        record = self.get(instance_uuid, vif['id'])
+        if record:
+            record.unplugged = True
 
-    def forget(self, instance_uuid: str, port_id: str) -> None:
-        with self._lock:
-            ports = self._records.get(instance_uuid, {})
-            ports.pop(port_id, None)
-            if not ports:
-                self._records.pop(instance_uuid, None)
-            self._write(instance_uuid, port_id, None)
-
-    @contextlib.contextmanager
-    def unchanged(
-        self, instance_uuid: str, port_id: str, record: Record | None,
-    ) -> ty.Iterator[bool]:
-        """Tell whether this is still the port's record, and keep it so."""
-        with self._lock:
-            yield self.get(instance_uuid, port_id) is record
-
-    def _put(
-        self, instance_uuid: str, port_id: str, vif: network_model.VIF | None,
-        gone: bool,
+    def reach(
+        self, instance_uuid: str, port_id: str, stage: Stage | None,
     ) -> None:
-        if vif and self._bound_only and vif['type'] in NOT_BOUND:
-            vif = self.get_vif(instance_uuid, port_id)
-        self._records.setdefault(instance_uuid, {})[port_id] = Record(
-            instance_uuid, port_id, jsonutils.dumps(vif), gone)
-        self._write(instance_uuid, port_id, jsonutils.dumps(
-            {'version': VERSION, 'gone': gone, 'vif': vif}))
+        """Note how far a request has come. None leaves nothing to undo."""
+        self.track(instance_uuid, port_id)
+        with _lock(port_id):
+            self._change(self.get(instance_uuid, port_id), stage=stage)
 
-    def _write(
-        self, instance_uuid: str, port_id: str, text: str | None,
+    def mark(self, instance_uuid: str, port_id: str) -> None:
+        """Note that the port is reported as deleted."""
+        self.track(instance_uuid, port_id)
+        with _lock(port_id):
+            record = self.get(instance_uuid, port_id)
+            if record and not record.gone:
+                self._change(record, gone=True)
+
+    def mark_if_current(self, record: Record) -> bool:
+        """Mark the port, unless it was plugged since this was read."""
+        with _lock(record.port_id):
+            return self._change(record, gone=True)
+
+    def withdraw(self, record: Record) -> bool:
+        """Take back the mark, or else the stage: the port is in use."""
+        stage = record.stage if record.gone else None
+        with _lock(record.port_id):
+            return self._change(record, gone=False, stage=stage)
+
+    def identify(self, instance_uuid: str, vif: network_model.VIF) -> None:
+        """Add the VIF to a record that has none."""
+        with _lock(vif['id']):
+            record = self.get(instance_uuid, vif['id'])
+            if record and not record.vif:
+                self._change(record, vif_json=jsonutils.dumps(vif))
+
+    def release(
+        self, record: Record, unplug: Callable[[], None] | None = None,
+    ) -> bool:
+        """Drop a record, once the NIC and the plug are shown to be gone.
+
+        :param unplug: called first. No plug of the port can begin meanwhile.
+        """
+        with _lock(record.port_id):
+            if self._records.get(record.port_id) is not record:
+                return False
+            if unplug:
+                unplug()
+            self._put(record.port_id, None)
+            return True
+
+    def _change(self, record: Record | None, **changes: ty.Any) -> bool:
+        if record is None or self._records.get(record.port_id) is not record:
+            return False
+        self._put(record.port_id, dataclasses.replace(
+            record, since=time.time(), **changes))
+        return True
+
+    def _put(self, port_id: str, record: Record | None) -> None:
+        old = self._records.get(port_id)
+        if record:
+            self._records[port_id] = record
+            self._store(record.instance_uuid, port_id, record)
+        else:
+            del self._records[port_id]
+        if old and not self.get(old.instance_uuid, port_id):
+            self._store(old.instance_uuid, port_id, None)
+
+    def _store(
+        self, instance_uuid: str, port_id: str, record: Record | None,
     ) -> None:
         if self._directory is None:
             return
         folder = self._directory / instance_uuid
-        # The id may be an event's tag, which can be any text.
-        path = folder / (parse.quote(port_id, safe='') + '.json')
-        partial = folder / 'partial'
         try:
-            if text is None:
-                path.unlink(missing_ok=True)
-            else:
-                # No fsync: after a power cut every VIF is plugged anew.
-                folder.mkdir(parents=True, exist_ok=True)
-                partial.write_text(text, encoding='utf-8')
-                os.replace(partial, path)
+            _write(folder / (parse.quote(port_id, safe='') + '.json'), record)
         except OSError as exc:
             LOG.warning('Could not update the VIF record of port %(port)s: '
                         '%(error)s', {'port': port_id, 'error': exc},
                         instance_uuid=instance_uuid)
-        with contextlib.suppress(OSError):
-            partial.unlink(missing_ok=True)
-            folder.rmdir()  # only if that was the last record
-
-
-def forgets(unplug: Callable[..., None]) -> Callable[..., None]:
-    """Decorate a VIF driver's unplug() to drop the record on success."""
-
-    @functools.wraps(unplug)
-    def wrapper(self: ty.Any, instance: ty.Any, vif: ty.Any) -> None:
-        unplug(self, instance, vif)
-        self.records.unplugged(instance.uuid, vif['id'])
-
-    return wrapper
+        if not self.of(instance_uuid):
+            with contextlib.suppress(OSError):
+                folder.rmdir()

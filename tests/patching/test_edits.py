@@ -150,15 +150,51 @@ class EditsTest(base.TestCase):
     def test_rename_after_a_wide_character(self):
         self.check(e.Rename('', 'A.one', 'a.Old', 'b.New'), 'a.Old', 'b.New')
 
-    def test_withhold(self):
+    def test_remove_import(self):
         self.check(
-            e.Withhold('', 'A.one', e.Return()), '        return 1\n', '')
-        self.check(
-            e.WithholdImport('', 'from nova import a'),
+            e.RemoveImport('', 'from nova import a'),
             'from nova import a\n', '')
         self.check(
-            e.WithholdImport('', 'from oslo_log import log'),
+            e.RemoveImport('', 'from oslo_log import log'),
             'from oslo_log import log\n\n', '')
+
+    def test_replace(self):
+        self.check(e.Replace('', 'A.one', e.Return(), 'go()'),
+                   'return 1', 'go()')
+        self.check(e.Replace('', 'A.one', e.Return(), ''),
+                   '        return 1\n', '')
+
+    def test_replace_header_keeps_the_body_and_its_comment(self):
+        text = 'def f():\n    with a(1,\n           2):\n        # Why.\n'
+        self.assertEqual(
+            'def f():\n    with b():\n        # Why.\n        go()\n',
+            edited(e.ReplaceHeader('', 'f', e.Call('a'), 'with b():'),
+                   text + '        go()\n'))
+        self.assertRefuses('expected a block', edited, e.ReplaceHeader(
+            '', 'A.one', e.Return(), 'with b():'))
+
+    def test_split(self):
+        self.check(
+            e.Split('', 'A.one', e.Assign('self.x'),
+                    '    self.rest()\n\ndef rest(self):'),
+            '        if self.x:',
+            '        self.rest()\n\n    def rest(self):\n        if self.x:')
+
+    def test_add_items(self):
+        edit = e.AddItems('', '', e.Assign('x'), '2,')
+        for last in ('1', '1,'):
+            self.assertEqual('x = [\n    1,\n    2,\n]\n',
+                             edited(edit, f'x = [\n    {last}\n]\n'))
+        self.assertRefuses('lone bracket', edited, edit, 'x = [1]\n')
+
+    def test_add_line_keeps_the_order_and_the_separators(self):
+        text = b'files =\r\n  nova/b.py,\r\n  nova/d.py\r\n\r\n[other]\r\n'
+        for entry, before in (('a', b'b'), ('c', b'd'), ('e', b'd')):
+            self.assertEqual(
+                text.replace(b'  nova/' + before,
+                             b'  nova/%s.py,\r\n  nova/%s' % (
+                                 entry.encode(), before)),
+                e.AddLine('', 'nova/b.py', f'nova/{entry}.py').apply(text))
 
     def test_a_name_must_match_exactly_once(self):
         for edit, words in (

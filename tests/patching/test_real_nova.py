@@ -17,7 +17,6 @@ import subprocess
 import sys
 
 from tests.patching import base
-from vifguard.patching import render
 from vifguard.patching import table
 from vifguard.patching import tree
 from vifguard import payload
@@ -80,10 +79,3 @@ class TableTest(base.TestCase):
             for step in table.steps(release)
             for path in (*step.files, f'series/{step.name}.txt')}
         self.assertEqual(sorted(present), sorted(named))
-
-    def test_our_files_are_in_their_final_form(self):
-        steps = table.steps(tree.NEWEST)
-        for path in (path for step in steps for path in step.files):
-            self.assertEqual(
-                payload.path(path).read_bytes(),
-                render.render_file(path, steps, lambda path: None))

@@ -80,6 +80,12 @@ class Return(Anchor):
         return isinstance(node, ast.Return)
 
 
+@dataclasses.dataclass(frozen=True)
+class Delete(Anchor):
+    def matches(self, node: ast.AST) -> bool:
+        return isinstance(node, ast.Delete)
+
+
 class Edge(enum.Enum):
     START = 'after the docstring'
     END = 'after the last statement'
@@ -304,30 +310,108 @@ class Rename(Edit):
             file.lines[end - 1][node.end_col_offset:]])
 
 
-class Withholding(Edit):
-    """Name a part of one of our own files as belonging to this step.
-
-    The repository holds each file in its final form. Applying a withholding
-    takes the part out, which gives the file as earlier steps have it.
-    """
-
-
 @dataclasses.dataclass(frozen=True)
-class Withhold(Withholding):
-    """Withhold a statement or, with no anchor, a whole definition."""
+class Replace(Edit):
+    """Replace a statement, or drop it if the code is empty."""
 
     where: str
-    anchor: ty.Optional[Anchor] = None
+    anchor: Anchor
+    code: str
 
     def apply(self, file: source.Source) -> bytes:
-        if self.anchor:
-            return file.without(self.anchor.find(file, self.where))
-        return file.without(file.definition(self.where))
+        node = self.anchor.find(file, self.where)
+        return file.splice(node.lineno - 1, source.last_line(node),
+                           file.format(self.code, file.indent(node)))
 
 
 @dataclasses.dataclass(frozen=True)
-class WithholdImport(RemoveImport, Withholding):
-    """Withhold an import."""
+class ReplaceHeader(Edit):
+    """Replace the header of a 'for' or a 'with', and keep its body."""
+
+    where: str
+    anchor: Anchor
+    code: str
+
+    def apply(self, file: source.Source) -> bytes:
+        node = self.anchor.find(file, self.where)
+        if not isinstance(node, (ast.For, ast.With)):
+            raise source.Mismatch(
+                f'{self.path}: expected a block at line {node.lineno}')
+        return file.splice(node.lineno - 1, file.first_line(node.body[0]),
+                           file.format(self.code, file.indent(node)))
+
+
+@dataclasses.dataclass(frozen=True)
+class Split(Edit):
+    """End a function after a statement, and give the rest a new header.
+
+    The code is indented as the function's own 'def' line is.
+    """
+
+    where: str
+    after: Anchor
+    code: str
+
+    def apply(self, file: source.Source) -> bytes:
+        at = source.last_line(self.after.find(file, self.where))
+        indent = file.indent(file.definition(self.where))
+        return file.splice(at, at, file.format(self.code, indent))
+
+
+@dataclasses.dataclass(frozen=True)
+class AddItems(Edit):
+    """Extend a list or a dict whose closing bracket has a line to itself.
+
+    Code that starts with an indented line is taken to be laid out already.
+    """
+
+    where: str
+    anchor: Assign
+    code: str
+
+    def apply(self, file: source.Source) -> bytes:
+        node = self.anchor.find(file, self.where)
+        at = source.last_line(node) - 1
+        if file.lines[at].strip() not in (b']', b'}'):
+            raise source.Mismatch(
+                f'{self.path}: expected a lone bracket at line {at + 1}')
+        lines = file.format(self.code, b'')
+        if not lines[0].startswith(b' '):
+            lines = file.format(self.code, file.indent(node) + b'    ')
+        last = file.lines[at - 1].rstrip()
+        return file.splice(at - 1, at, [
+            last + (b'' if last.endswith(b',') else b',') + file.newline,
+            *lines])
+
+
+@dataclasses.dataclass(frozen=True)
+class AddLine:
+    """Add a path to a list of them in a file that is not Python.
+
+    The new line is spelled as that of `like`, which is in the list.
+    """
+
+    path: str
+    like: str
+    entry: str
+
+    def apply(self, content: bytes) -> bytes:
+        lines = content.splitlines(keepends=True)
+        models = [line for line in lines if self.like.encode() in line]
+        if len(models) != 1:
+            raise source.Mismatch(
+                f'{self.path}: expected one {self.like}, found {len(models)}')
+        new = models[0].replace(self.like.encode(), self.entry.encode())
+        start = lines.index(models[0])
+        while start and b'nova/' in lines[start - 1]:
+            start -= 1
+        entries = list(itertools.takewhile(
+            lambda line: b'nova/' in line, lines[start:]))
+        # Never last, where it may lack the separator.
+        at = next((at for at, line in enumerate(entries) if line > new),
+                  len(entries) - 1)
+        lines.insert(start + at, new)
+        return b''.join(lines)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -337,6 +421,6 @@ class Step:
     name: str
     #: Our new files, by their paths in Nova's tree.
     files: ty.Tuple[str, ...] = ()
-    edits: ty.Tuple[Edit, ...] = ()
+    edits: ty.Tuple[ty.Union[Edit, AddLine], ...] = ()
     #: Whether the rules of Nova's stable branches allow it.
     stable: bool = False

@@ -15,7 +15,9 @@
 apply and export both come here, so operators run what reviewers read.
 """
 
+import contextlib
 import functools
+import gc
 import typing as ty
 
 from vifguard.patching import edits
@@ -44,37 +46,51 @@ def render_file(
 
     :raises source.Mismatch: if the tree does not fit the steps.
     """
-    done, later = steps[:count], steps[len(steps[:count]):]
+    done = steps[:count]
     content = read(path)
     changes = [
-        edit for step in done for edit in step.edits
-        if edit.path == path and not isinstance(edit, edits.Withholding)]
+        edit for step in done for edit in step.edits if edit.path == path]
     if any(path in step.files for step in done):
         if content is not None:
             raise source.Mismatch(f'{path} already exists')
         content = payload.path(path).read_bytes()
-        changes[:0] = [
-            edit for step in reversed(later) for edit in step.edits
-            if edit.path == path and isinstance(edit, edits.Withholding)]
     elif not changes:
         return None
     elif content is None:
         raise source.Mismatch(f'{path} is missing')
-    return _edited(path, content, tuple(changes)) if changes else content
+    for edit in changes:
+        content = _edited(path, content, edit)
+    if changes and path.endswith('.py'):
+        _check_syntax(path, content)
+    return content
 
 
 # Parsing Nova's large files is most of the work, and export asks for the
-# same file at every step.
-@functools.lru_cache(maxsize=64)
+# same edits again at every step.
+@functools.lru_cache(maxsize=512)
 def _edited(
-    path: str, content: bytes, changes: ty.Tuple[edits.Edit, ...],
+    path: str, content: bytes, edit: ty.Union[edits.Edit, edits.AddLine],
 ) -> bytes:
-    file = source.Source(path, content)
-    for edit in changes:
-        content = edit.apply(file)
-        # Parsed after the last edit too, so that no broken file gets out.
-        file = source.Source(path, content)
-    return content
+    if isinstance(edit, edits.AddLine):
+        return edit.apply(content)
+    with _no_garbage_collection():
+        return edit.apply(source.Source(path, content))
+
+
+@functools.lru_cache(maxsize=512)
+def _check_syntax(path: str, content: bytes) -> None:
+    with _no_garbage_collection():
+        source.Source(path, content)
+
+
+@contextlib.contextmanager
+def _no_garbage_collection() -> ty.Iterator[None]:
+    """A syntax tree has no cycles, and looking for them doubles the time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def render(

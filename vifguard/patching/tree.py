@@ -57,7 +57,7 @@ class Tree:
             return True
         # In site-packages, a folder doc/ is some other package's accident.
         top = path.partition('/')[0]
-        return _is_source(self.root) and (self.root / top).is_dir()
+        return _is_source(self.root) and (self.root / top).exists()
 
     def supported_release(self) -> int:
         """Return the release whose hooks this tree takes."""

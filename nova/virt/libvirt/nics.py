@@ -10,13 +10,12 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
-"""Remove the NICs of deleted ports from libvirt guests."""
+"""Find the NIC of a VIF in a libvirt guest, and remove it for certain."""
 
 from __future__ import annotations
 
+import contextlib
 import typing as ty
-
-from oslo_log import log as logging
 
 from nova.compute import power_state
 import nova.conf
@@ -27,166 +26,204 @@ from nova.network import model as network_model
 from nova import objects
 from nova.pci import utils as pci_utils
 from nova.virt.libvirt import config as vconfig
-from nova.virt.libvirt import unrecorded_nics
-from nova.virt import nics
+from nova.virt.libvirt import guest as libvirt_guest
+from nova.virt.libvirt import host as libvirt_host
+from nova.virt.libvirt import vif as libvirt_vif
 
 CONF = nova.conf.CONF
-LOG = logging.getLogger(__name__)
+
+HYBRID = network_model.VIF_DETAILS_OVS_HYBRID_PLUG
 
 
-def _pci_slot(vif: network_model.VIF) -> str | None:
-    return (vif['profile'] or {}).get('pci_slot')
+def _bindings(vif: network_model.VIF) -> list[network_model.VIF]:
+    """List the bindings with which the guest may have been given the NIC.
 
-
-def _lost_its_vf(instance: objects.Instance, vif: network_model.VIF) -> bool:
-    """Tell whether the VIF names a VF that may be in other hands by now.
-
-    Detaching or unplugging it would then hit the new user.
+    A move to OVN, or to another firewall, turns hybrid plug on or off under
+    running guests.
     """
-    slot = _pci_slot(vif)
-    if not slot or vif['vnic_type'] in network_model.VNIC_TYPES_ACCELERATOR:
-        return False
-    other_requests = {
-        request.request_id for request in instance.pci_requests.requests
-        if request.alias_name or request.requester_id not in (vif['id'], None)}
-    return not any(
-        device.address == slot and device.request_id not in other_requests
-        for device in instance.pci_devices)
+    if vif['type'] in (None, network_model.VIF_TYPE_UNBOUND,
+                       network_model.VIF_TYPE_BINDING_FAILED):
+        return []
+    if (vif['type'] != network_model.VIF_TYPE_OVS or
+            vif['vnic_type'] != network_model.VNIC_TYPE_NORMAL):
+        return [vif]
+    details = {**vif['details'], HYBRID: not vif.is_hybrid_plug_enabled()}
+    return [vif, network_model.VIF(**dict(vif, details=details))]
 
 
-class LibvirtNICs(nics.NICs):
+def _vf(vif: network_model.VIF) -> str | None:
+    """Return the address of the PCI device that nova claims for the VIF."""
+    # The profile of any other port can have a slot left from an earlier use.
+    if vif['vnic_type'] in network_model.VNIC_TYPES_SRIOV:
+        return (vif['profile'] or {}).get('pci_slot')
+    return None
 
-    records_plugs = True
+
+def _claimants(instance: objects.Instance, address: str) -> set[str | None]:
+    """Return the ports and aliases for which a PCI device is claimed."""
+    names = {request.request_id: request.requester_id or request.alias_name
+             for request in instance.pci_requests.requests}
+    return {names.get(device.request_id) for device in instance.pci_devices
+            if device.address == address}
+
+
+def _has_mac(device: ty.Any, vif: network_model.VIF) -> bool:
+    return (getattr(device, 'mac_addr', None) or '').lower() == (
+        vif['address'].lower())
+
+
+class NICs:
+    """The libvirt driver's side of the VIF methods of ComputeDriver."""
+
+    def __init__(
+        self, host: libvirt_host.Host,
+        vif_driver: libvirt_vif.LibvirtGenericVIFDriver,
+    ) -> None:
+        self._host = host
+        self._vif_driver = vif_driver
+
+    def has(self, instance: objects.Instance, vif: network_model.VIF) -> bool:
+        return self._binding_in_guest(instance, vif) is not None
 
     def remove(
-        self, context: nova_context.RequestContext,
-        instance: objects.Instance, port_id: str,
-    ) -> None:
-        unrecorded_nics.adopt(self, context, instance, port_id)
-        vif = self.records.get_vif(instance.uuid, port_id)
-        if vif is None or _lost_its_vf(instance, vif):
-            return
-        if self.in_guest(instance, vif):
-            self.driver.detach_interface(context, instance, vif)
-        else:
-            self.driver.vif_driver.unplug(instance, vif)
+        self, context: nova_context.RequestContext, instance: objects.Instance,
+        vif: network_model.VIF, others: list[network_model.VIF],
+        detach: ty.Callable[..., None],
+    ) -> bool:
+        twins = [other for other in others
+                 if other['address'].lower() == vif['address'].lower()]
+        found = None
+        if not self._is_reused(instance, vif, twins):
+            found = self._binding_in_guest(instance, vif)
+            if found:
+                self._require_changeable(instance)
+                detach(context, instance, found)
+            # An unplug resets a VF, which must still be this instance's.
+            vf = _vf(vif)
+            if found is not vif and _bindings(vif) and (
+                    not vf or _claimants(instance, vf)):
+                self._vif_driver.unplug(instance, vif)
         # The driver takes a failure to find the device for success, and finds
-        # none if the binding has changed since the guest was started.
-        if (self.in_guest(instance, vif) or
-                self.has_stray_mac(instance, port_id, vif['address'])):
+        # none if the type of the VIF has changed since the guest was started.
+        if (found and self.has(instance, vif) or
+                self._has_stray_mac(instance, vif, twins)):
             raise exception.DeviceDetachFailed(
                 device=vif['address'],
                 reason=_('It is still in the guest. Hard reboot the instance '
                          'to remove it.'))
-
-    def was_overlooked(
-        self, instance: objects.Instance, vif: network_model.VIF,
-    ) -> bool:
-        guest = self.driver._host.get_guest(instance)
-        if guest.is_active() and guest.get_power_state(
-                self.driver._host) not in (power_state.RUNNING,
-                                           power_state.PAUSED):
-            # The driver means to leave such a live definition alone.
-            return False
-        return self.in_guest(instance, vif)
-
-    def abandon(
-        self, instance: objects.Instance, vif: network_model.VIF,
-    ) -> None:
-        # Its VFs were freed when it left.
-        if not _pci_slot(vif):
-            self.driver.vif_driver.unplug(instance, vif)
-
-    def unplug_leftovers(
-        self, instance: objects.Instance,
-        network_info: network_model.NetworkInfo,
-    ) -> None:
-        """Unplug what a guest that is going away has beyond network_info."""
-        for record in self.records.of(instance.uuid):
-            vif = record.vif
-            if any(known['id'] == record.port_id for known in network_info):
-                continue
-            try:
-                if vif is not None and not _lost_its_vf(instance, vif):
-                    self.driver.vif_driver.unplug(instance, vif)
-                self.records.unplugged(instance.uuid, record.port_id)
-            except Exception as exc:
-                LOG.warning('Could not unplug leftover port %(port)s: '
-                            '%(error)s',
-                            {'port': record.port_id, 'error': exc},
-                            instance=instance)
-
-    def update_metadata(self, instance: objects.Instance) -> None:
-        try:
-            guest = self.driver._host.get_guest(instance)
-        except exception.InstanceNotFound:
-            return
-        # The driver's own updates reach only one of the two definitions.
-        guest.set_metadata(self._metadata(instance),
-                           persistent=guest.has_persistent_configuration(),
-                           live=guest.is_active())
-
-    def _metadata(self, instance: objects.Instance) -> ty.Any:
-        described = self.driver.get_instance_driver_metadata(
-            instance, instance.get_network_info())
-        return self.driver._get_guest_config_meta(described)
+        return found is not None
 
     def pci_addresses(self, instance: objects.Instance) -> set[str]:
         addresses = set()
-        for dev in self.devices(instance):
-            if isinstance(dev, vconfig.LibvirtConfigGuestHostdevPCI):
-                addresses.add(pci_utils.get_pci_address(*(
-                    part.removeprefix('0x') for part in
-                    (dev.domain, dev.bus, dev.slot, dev.function))))
-            elif getattr(dev, 'net_type', None) == 'hostdev':
-                addresses.add(dev.source_dev)
+        for devices in self._definitions(instance):
+            for dev in devices:
+                if isinstance(dev, vconfig.LibvirtConfigGuestHostdevPCI):
+                    addresses.add(pci_utils.get_pci_address(*(
+                        part.replace('0x', '') for part in
+                        (dev.domain, dev.bus, dev.slot, dev.function))))
+                elif getattr(dev, 'net_type', None) == 'hostdev':
+                    addresses.add(dev.source_dev)
         return addresses
 
-    def devices(self, instance: objects.Instance) -> list[ty.Any]:
-        """Return the devices of the live and the persistent definition."""
+    def received_packets(
+        self, instance: objects.Instance, vif: network_model.VIF,
+    ) -> int | None:
+        guest = self._guest(instance)
+        if guest is None or not guest.is_active():
+            return None
+        live = self._definitions(instance)[0]
+        for binding in _bindings(vif):
+            config = self._config(instance, binding)
+            for device in live:
+                if config == device and getattr(device, 'target_dev', None):
+                    # Not every kind of NIC has counters.
+                    with contextlib.suppress(Exception):
+                        stats = guest._domain.interfaceStats(device.target_dev)
+                        return stats[1]
+        return None
+
+    def set_metadata(
+        self, instance: objects.Instance, build: ty.Callable[[], ty.Any],
+    ) -> None:
+        guest = self._guest(instance)
+        if guest is not None:
+            # The driver's own updates reach only one of the two definitions.
+            guest.set_metadata(
+                build(), persistent=guest.has_persistent_configuration(),
+                live=guest.is_active())
+
+    def _guest(self, instance: objects.Instance) -> libvirt_guest.Guest | None:
         try:
-            guest = self.driver._host.get_guest(instance)
+            return self._host.get_guest(instance)
         except exception.InstanceNotFound:
+            return None
+
+    def _definitions(self, instance: objects.Instance) -> list[list[ty.Any]]:
+        """Return the devices of the live and of the persistent definition."""
+        guest = self._guest(instance)
+        if guest is None:
             return []
         # Not get_all_devices(), which reports an error as an empty guest.
-        devices = []
+        definitions = []
         for inactive in (False, True):
             config = vconfig.LibvirtConfigGuest()
             config.parse_str(guest.get_xml_desc(dump_inactive=inactive))
-            devices += config.devices
-        return devices
+            definitions.append(config.devices)
+        return definitions
 
-    def config(
+    def _config(
         self, instance: objects.Instance, vif: network_model.VIF,
     ) -> ty.Any:
-        return self.driver.vif_driver.get_config(
+        return self._vif_driver.get_config(
             instance, vif, instance.image_meta, instance.flavor,
             CONF.libvirt.virt_type)
 
-    def _live_twins(
-        self, instance: objects.Instance, port_id: str, mac: str,
-    ) -> list[ty.Any]:
-        """Return the configs of healthy NICs that share this port's MAC."""
-        vifs = [record.vif for record in self.records.of(instance.uuid)
-                if record.port_id != port_id and not record.gone]
-        return [self.config(instance, vif) for vif in vifs
-                if vif is not None and vif['address'] == mac]
-
-    def in_guest(
+    def _match(
         self, instance: objects.Instance, vif: network_model.VIF,
+        devices: list[ty.Any],
+    ) -> network_model.VIF | None:
+        for binding in _bindings(vif) if devices else []:
+            config = self._config(instance, binding)
+            if any(config == device for device in devices):
+                return binding
+        return None
+
+    def _binding_in_guest(
+        self, instance: objects.Instance, vif: network_model.VIF,
+    ) -> network_model.VIF | None:
+        return self._match(instance, vif, sum(self._definitions(instance), []))
+
+    def _is_reused(
+        self, instance: objects.Instance, vif: network_model.VIF,
+        twins: list[network_model.VIF],
     ) -> bool:
-        config = self.config(instance, vif)
+        """Tell whether a device that fits the VIF would be somebody else's."""
+        vf = _vf(vif)
+        if vf and _claimants(instance, vf) - {vif['id'], None}:
+            return True
         # A macvtap NIC is known only by its MAC and its source, so it can
         # look just like that of the port that has replaced it.
-        if config in self._live_twins(instance, vif['id'], vif['address']):
-            return False
-        return any(config == device for device in self.devices(instance))
+        return any(
+            self._match(instance, vif, [self._config(instance, twin)])
+            for twin in twins if _bindings(twin))
 
-    def has_stray_mac(
-        self, instance: objects.Instance, port_id: str, mac: str,
+    def _has_stray_mac(
+        self, instance: objects.Instance, vif: network_model.VIF,
+        twins: list[network_model.VIF],
     ) -> bool:
-        """Tell whether a NIC has this MAC and is no healthy port's."""
-        twins = self._live_twins(instance, port_id, mac)
-        return any(getattr(device, 'mac_addr', None) == mac and
-                   not any(twin == device for twin in twins)
-                   for device in self.devices(instance))
+        """Tell whether more NICs have the MAC than other ports account for."""
+        return any(
+            sum(_has_mac(device, vif) for device in devices) >
+            sum(bool(self._match(instance, twin, devices)) for twin in twins)
+            for devices in self._definitions(instance))
+
+    def _require_changeable(self, instance: objects.Instance) -> None:
+        """Refuse to change a guest whose NIC the driver would pass over."""
+        guest = self._host.get_guest(instance)
+        if guest.is_active():
+            changeable = guest.get_power_state(self._host) in (
+                power_state.RUNNING, power_state.PAUSED)
+        else:
+            changeable = not guest._domain.hasManagedSaveImage(0)
+        if not changeable:
+            raise exception.InstanceNotRunning(instance_id=instance.uuid)

@@ -24,6 +24,7 @@ import nova.conf
 from nova import context
 from nova.db.api import api as api_db_api
 from nova.db.main import api as main_db_api
+from nova.network import model as network_model
 from nova import objects
 from nova.tests.fixtures import gates
 from nova.tests.fixtures import interface_traces as traces
@@ -34,12 +35,6 @@ from nova.tests.functional.libvirt import base
 CONF = nova.conf.CONF
 
 
-def passes_on_stock(test):
-    """Mark a test of something that was never broken, and must stay so."""
-    test.passes_on_stock = True
-    return test
-
-
 class InterfaceTestBase(base.ServersTestBase):
 
     ADMIN_API = True
@@ -48,6 +43,7 @@ class InterfaceTestBase(base.ServersTestBase):
 
     def setUp(self):
         super().setUp()
+        self.flags(state_path=self.useFixture(fixtures.TempDir()).path)
         self.ctxt = context.get_admin_context()
         self.neutron = self.useFixture(neutron_ports.NeutronPortsFixture(self))
         self.hypervisors = self.useFixture(
@@ -114,18 +110,21 @@ class InterfaceTestBase(base.ServersTestBase):
     def manager(self):
         return self.computes['host1'].manager
 
-    def start_periodic(self, word):
-        for service in self.computes.values():
+    def start_periodic(self, word, services=None):
+        for service in services or self.computes.values():
             for name, task in service.manager._periodic_tasks:
                 if word in name:
                     task(service.manager, self.ctxt)
 
     def run_periodic(self, word):
-        self.start_periodic(word)
-        self.threads.settle()
+        # One host at a time: being in one process, they share their locks.
+        for service in list(self.computes.values()):
+            self.start_periodic(word, [service])
+            self.threads.settle()
 
-    def retry(self):
-        self.run_periodic('interface_teardown')
+    def retry(self, times=1):
+        for _ in range(times):
+            self.run_periodic('interface_teardown')
 
     def sweep(self, times=1):
         for _ in range(times):
@@ -230,6 +229,11 @@ class InterfaceTestBase(base.ServersTestBase):
         self.api.detach_interface(self.server['id'], port['id'])
         self.threads.settle()
 
+    def report_deleted(self, port):
+        """Send the event, whether the port is deleted or not."""
+        self.send_events({'name': 'network-vif-deleted', 'tag': port['id'],
+                          'server_uuid': self.server['id']})
+
     def send_events(self, *events):
         """Deliver these events, or else those that Neutron has queued."""
         if not events:
@@ -245,6 +249,14 @@ class InterfaceTestBase(base.ServersTestBase):
         self.manager.network_api.get_instance_nw_info(
             self.ctxt, self.instance(), force_refresh=True)
 
+    def set_cache(self, *ports):
+        """Make the info cache lose all but these ports."""
+        cache = self.instance().info_cache
+        cache.network_info = network_model.NetworkInfo(
+            vif for vif in cache.network_info
+            if vif['id'] in [port['id'] for port in ports])
+        cache.save()
+
     def delete_port(self, port):
         self.neutron.delete_port(port['id'])
         self.send_events()
@@ -258,6 +270,9 @@ class InterfaceTestBase(base.ServersTestBase):
     def traces(self, port):
         return traces.find(
             self.hypervisors.hosts.values(), self.server['id'], port)
+
+    def owner(self, port):
+        return self.neutron._ports[port['id']]['device_id']
 
     def assert_no_trace(self, port, message=''):
         self.assertEqual(set(), self.traces(port), message)

@@ -17,8 +17,10 @@ import ddt
 import fixtures
 from keystoneauth1 import exceptions as ks_exc
 from neutronclient.common import exceptions as neutron_client_exc
+from oslo_concurrency import lockutils
 
 from nova.compute import rpcapi
+from nova import objects
 from nova.tests.fixtures import gates
 from nova.tests.fixtures import interface_traces as traces
 from nova.tests.fixtures import libvirt as fakelibvirt
@@ -137,7 +139,6 @@ class DeleteAttachedPortTest(TwoPortsBase):
         self.delete_port(self.port)
         self.assert_only_the_port_is_gone()
 
-    @base.passes_on_stock
     def test_detach_from_a_guest_that_is_shutting_down(self):
         self.domain()._state = fakelibvirt.VIR_DOMAIN_SHUTDOWN
         self.detach(self.port)
@@ -160,9 +161,32 @@ class DeleteAttachedPortTest(TwoPortsBase):
         self.delete_port(self.port)
         self.assert_only_the_port_is_gone()
 
-    def test_nic_from_an_older_binding_is_not_reported_as_gone(self):
+    def test_nic_from_before_hybrid_plug_was_turned_on(self):
         self.neutron.rebind(
             self.port['id'], vif_details={'ovs_hybrid_plug': True})
+        self.refresh_cache()
+        self.restart_host()
+        self.delete_port(self.port)
+        self.assert_only_the_port_is_gone()
+
+    def test_detach_after_the_binding_has_changed(self):
+        """The cloud went from hybrid plug to OVN under a running guest."""
+        port = self.attach(self.neutron.add_port(**BINDINGS[0]))
+        self.neutron.rebind(port['id'], vif_details={'ovs_hybrid_plug': False})
+        self.refresh_cache()
+        self.detach(port)
+        self.assert_no_trace(port)
+
+    def test_profile_with_a_pci_slot_from_an_earlier_use(self):
+        port = self.attach(self.neutron.add_port(
+            **{'binding:profile': {'pci_slot': '0000:81:00.1'}}))
+        self.delete_port(port)
+        self.assert_no_trace(port)
+
+    def test_nic_from_an_older_binding_is_not_reported_as_gone(self):
+        self.neutron.rebind(
+            self.port['id'], vif_type='vhostuser',
+            vif_details=BINDINGS[1]['binding:vif_details'])
         self.refresh_cache()
         self.restart_host()
         self.delete_port(self.port)
@@ -192,6 +216,47 @@ class DeleteAttachedPortTest(TwoPortsBase):
         self.delete_port(other_port)
         slow_guest.wait()
         self.assert_no_trace(other_port)
+
+    def test_sixteen_slow_guests_hold_up_no_other_server(self):
+        self.flags(instances=-1, cores=-1, group='quota')
+        self.flags(cpu_allocation_ratio=100, ram_allocation_ratio=100,
+                   disk_allocation_ratio=100)
+        self._run_periodics()
+        server, slow = self.server, []
+        for _ in range(16):
+            slow.append(self.neutron.add_port())
+            self.boot(slow[-1])
+            self.threads.gate(self.domain(), 'detachDeviceFlags')
+        for port in slow:
+            self.delete_port(port)
+        self.assertEqual(16, self.threads.count_blocked())
+        self.server = server
+        self.delete_port(self.port)
+        self.assert_only_the_port_is_gone()
+
+    def test_event_for_a_detached_port_asks_nobody(self):
+        self.assertEqual(200, self.request_attach())
+        self.detach(self.neutron.newest_port)
+        with mock.patch.object(self.neutron, 'show_port') as show_port:
+            self.send_events()
+        show_port.assert_not_called()
+
+    def test_port_with_no_allocation_needs_no_placement(self):
+        with mock.patch.object(
+                self.manager.reportclient, 'get', side_effect=OSError):
+            self.delete_port(self.port)
+        self.assert_only_the_port_is_gone()
+
+    def test_stopping_starts_no_new_teardown(self):
+        slow_guest = self.threads.gate(self.domain(), 'detachDeviceFlags')
+        self.delete_port(self.port)
+        self.delete_port(self.neighbour)
+        stopping = self.threads.gate(self.manager.driver, 'cleanup_host')
+        self.in_background(self.manager.cleanup_host)
+        stopping.wait()
+        slow_guest.open()
+        self.threads.settle()
+        self.assertIn(traces.LIVE_XML, self.traces(self.neighbour))
 
 
 class NeighbourTest(TwoPortsBase):
@@ -252,6 +317,56 @@ class NeighbourTest(TwoPortsBase):
         self.assertEqual(200, finish())
         self.assertIn(traces.DEVICE_METADATA, self.traces(new))
         self.assert_only_the_port_is_gone()
+
+    def test_tag_of_a_volume_that_is_attached_meanwhile(self):
+        """That saves the device metadata too, and sets no task state."""
+        gate = self.threads.gate(
+            objects.VirtualInterfaceList, 'get_by_instance_uuid', after=True)
+        self.delete_port(self.port)
+        gate.wait()
+        instance = self.instance()
+        instance.device_metadata = objects.InstanceDeviceMetadata(devices=[
+            *instance.device_metadata.devices,
+            objects.DiskMetadata(serial='volume', tags=['database'])])
+        instance.save()
+        gate.open()
+        self.threads.settle()
+        self.assertIn(['database'], [
+            device.tags for device in self.instance().device_metadata.devices])
+        self.assert_only_the_port_is_gone()
+
+    def test_metadata_is_left_while_a_volume_attach_has_its_lock(self):
+        with lockutils.lock(self.server['id']):
+            self.delete_port(self.port)
+        self.assertNotIn(traces.LIVE_XML, self.traces(self.port))
+        self.assertIn(traces.DEVICE_METADATA, self.traces(self.port))
+        self.retry()
+        self.assert_only_the_port_is_gone()
+
+    def test_hard_reboot_during_an_attach_unplugs_nothing_of_it(self):
+        new = self.neutron.add_port()
+        starting = self.threads.gate(self.manager, '_attach_interface')
+        rebooting = self.threads.gate(self.manager.driver, 'reboot')
+        plugged = self.threads.gate(
+            self.manager.driver.vif_driver, 'plug', after=True,
+            when=lambda instance, vif: vif['id'] == new['id'])
+        status = self.in_background(self.request_attach, new)
+        starting.wait()
+        self.act('reboot', type='HARD')
+        rebooting.wait()
+        starting.open()
+        plugged.wait()
+        rebooting.open()
+        self.wait_for_status('ACTIVE')
+        # A real handle of a domain is only a UUID, and so finds the new one.
+        attach = self.domain().attachDeviceFlags
+        with mock.patch.object(libvirt_nics.Domain, 'attachDeviceFlags',
+                               lambda domain, xml, flags: attach(xml, 3)):
+            plugged.open()
+            self.assertEqual(200, status.result())
+        self.retry()
+        self.assertLessEqual(
+            {traces.LIVE_XML, traces.HOST_PLUG}, self.traces(new))
 
     def test_slow_teardown_does_not_delay_an_attach(self):
         slow_guest = self.threads.gate(self.domain(), 'detachDeviceFlags')
@@ -321,12 +436,14 @@ class SameMACTest(TwoPortsBase):
         self.assertIn(traces.LIVE_XML, self.traces(new))
         self.assertEqual(3, len(self.domain().live.nics))
 
-    def test_attach_fails_while_the_guest_keeps_the_dead_nic(self):
+    def test_attach_goes_on_while_the_guest_keeps_the_dead_nic(self):
         self.domain().refuses_unplug = True
         self.delete_port(self.port)
-        new = self.successor()
-        self.assertEqual(500, self.request_attach(new))
-        self.assert_no_trace(new)
+        new = self.attach(self.successor())
+        self.domain().refuses_unplug = False
+        self.retry()
+        self.assert_healthy(new)
+        self.assert_only_the_port_is_gone()
 
     def test_stalled_attach_of_the_dead_port_yields(self):
         self.port = self.neutron.add_port()
@@ -338,7 +455,6 @@ class SameMACTest(TwoPortsBase):
         self.assert_healthy(new)
         self.assert_only_the_port_is_gone()
 
-    @base.passes_on_stock
     def test_healthy_port_on_another_network_keeps_its_nic(self):
         new = self.attach(
             self.successor(network_id=self.neutron.network_2['id']))
@@ -350,7 +466,6 @@ class SameMACTest(TwoPortsBase):
 class DoubtfulNeutronTest(TwoPortsBase):
     """Only PortNotFoundClient means that a port is gone."""
 
-    @base.passes_on_stock
     @ddt.data(*DOUBTS)
     def test_attach_stands(self, doubt):
         port = self.neutron.add_port()
@@ -369,7 +484,6 @@ class DoubtfulNeutronTest(TwoPortsBase):
         self.retry()
         self.assert_healthy(port)
 
-    @base.passes_on_stock
     def test_empty_listing_removes_no_nic(self):
         port = self.neutron.add_port()
         self.neutron.unlisted = set(self.neutron._ports)
@@ -380,7 +494,6 @@ class DoubtfulNeutronTest(TwoPortsBase):
                 (traces.LIVE_XML, traces.HOST_PLUG, traces.ROW)):
             self.assertIn(place, self.traces(healthy))
 
-    @base.passes_on_stock
     def test_second_attach_of_a_hidden_port_removes_no_nic(self):
         finish = self.hold_attach(self.port, self.threads.gate(
             self.manager.network_api, 'create_resource_requests'))

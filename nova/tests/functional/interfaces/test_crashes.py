@@ -11,6 +11,7 @@
 # under the License.
 
 import errno
+import pathlib
 from unittest import mock
 
 import ddt
@@ -55,6 +56,7 @@ class CrashTest(test_resources.ResourcesBase):
         return self.threads.gate(owner, name, after=after)
 
     def assert_converged(self, port):
+        self.retry(times=3)
         self.assert_no_trace(port)
         self.assert_allocated(100)
         self.assert_pci_claims(1)
@@ -76,6 +78,7 @@ class CrashTest(test_resources.ResourcesBase):
         port = self.attach(self.qos_port(30, **self.sriov()))
         self.gate_at(step)
         self.delete_port(port)
+        self.retry(times=2)
         self.assertEqual(1, self.threads.count_blocked())
         self.restart_host()
         self.assert_converged(port)
@@ -124,6 +127,27 @@ class BadRecordTest(test_attached_ports.TwoPortsBase):
             self.assertEqual(count, len(self.logged('WARNING', 'Ignoring')))
             self.assert_healthy(self.port)
         self.act('reboot', 'ACTIVE', type='HARD')
+
+    def test_record_of_odd_shape_stops_no_sweep(self):
+        old = self.attach()
+        path, = traces.record_files(old)
+        self.delete_port_silently(old)
+        self.refresh_cache()
+        path.write_text(jsonutils.dumps({'version': 1, 'gone': False, 'vif': {
+            'id': old['id'], 'address': old['mac_address'], 'type': 'ovs'}}))
+        self.restart_host()
+        self.delete_port_silently(self.port)
+        self.sweep(times=2)
+        self.assert_only_the_port_is_gone()
+        self.assert_no_trace(old)
+
+    def test_hung_disk_holds_up_only_its_own_port(self):
+        hung = self.threads.gate(pathlib.Path, 'write_text')
+        finish = self.hold_attach(self.neutron.add_port(), hung)
+        self.retry()
+        self.delete_port(self.port)
+        self.assertNotIn(traces.LIVE_XML, self.traces(self.port))
+        self.assertEqual(200, finish())
 
     def test_full_disk_stops_no_boot_attach_or_teardown(self):
         with mock.patch('pathlib.Path.write_text',

@@ -19,6 +19,7 @@ from oslo_serialization import jsonutils
 from oslo_utils import uuidutils
 
 from nova import objects
+from nova.tests.fixtures import gates
 from nova.tests.fixtures import interface_traces as traces
 from nova.tests.fixtures import libvirt as fakelibvirt
 from nova.tests.functional.interfaces import base
@@ -85,6 +86,11 @@ class ResourcesBase(base.InterfaceTestBase):
         self.assertIn(self.compute_rp_uuids['host1'],
                       self._get_allocations_by_server_uuid(self.server['id']))
 
+    def assert_comes_to(self, amount):
+        """A surplus is released once it has been seen for a whole tick."""
+        self.retry(times=2)
+        self.assert_allocated(amount)
+
     def held_pci_devices(self):
         # Not get_by_instance_uuid(), which omits those that are only claimed.
         return objects.Instance.get_by_uuid(
@@ -118,11 +124,11 @@ class AllocationTest(ResourcesBase):
         self.neutron.delete_port(self.port['id'])
         event, = self.neutron.events
         self.send_events()
-        self.assert_allocated(100)
+        self.assert_comes_to(100)
         self.send_events(event)
-        self.assert_allocated(100)
+        self.assert_comes_to(100)
         self.delete_port(self.kept)
-        self.assert_allocated(0)
+        self.assert_comes_to(0)
 
     def test_attach_in_flight_keeps_its_share(self):
         self.attach_two()
@@ -130,7 +136,7 @@ class AllocationTest(ResourcesBase):
             self.manager.network_api, 'allocate_for_instance'))
         self.delete_port(self.port)
         self.assertEqual(200, finish())
-        self.assert_allocated(107)
+        self.assert_comes_to(107)
 
     def test_delete_during_a_detach_with_no_event(self):
         self.attach_two()
@@ -140,9 +146,8 @@ class AllocationTest(ResourcesBase):
         self.delete_port_silently(self.port)
         gate.open()
         self.threads.settle()
-        self.assert_allocated(100)
+        self.assert_comes_to(100)
 
-    @base.passes_on_stock
     def test_delete_after_the_detach_has_read_the_request(self):
         self.attach_two()
         gate = self.threads.gate(self.neutron, 'update_port')
@@ -159,14 +164,84 @@ class AllocationTest(ResourcesBase):
         self.neutron.disown(self.kept['id'])
         self.refresh_cache()
         self.delete_port(self.port)
-        self.assert_allocated(100)
+        self.assert_comes_to(100)
 
     def test_neighbour_that_names_another_provider_keeps_its_share(self):
         self.attach_two()
         self.neutron.rebind(self.kept['id'], profile={
             'allocation': uuidutils.generate_uuid()})
         self.delete_port(self.port)
+        self.assert_comes_to(100)
+
+    def hide_resource_requests(self):
+        """Answer as to a service account, which does see binding:host_id."""
+        real = self.neutron.show_port
+
+        def show_port(*args, **kwargs):
+            answer = real(*args, **kwargs)
+            answer['port'].pop('resource_request', None)
+            return answer
+
+        return mock.patch.object(self.neutron, 'show_port', show_port)
+
+    def test_ordinary_detach_while_resource_requests_are_hidden(self):
+        self.attach_two()
+        self.assertEqual(200, self.request_attach())
+        with self.hide_resource_requests():
+            self.detach(self.neutron.newest_port)
+            self.send_events()
+            self.assert_comes_to(130)
+
+    def test_delete_while_resource_requests_are_hidden(self):
+        self.attach_two()
+        with self.hide_resource_requests():
+            self.delete_port(self.port)
+            self.assert_comes_to(130)
+        self.retry(times=4)
         self.assert_allocated(100)
+
+    @ddt.data(0, 30)
+    def test_qos_raise_in_flight(self, amount):
+        """Neutron writes to placement first, and commits the port after."""
+        kept = self.attach(self.qos_port(100))
+        port = self.attach(self.qos_port(amount) if amount else None)
+        placement = self.manager.reportclient
+        consumer = placement.get_allocs_for_consumer(
+            self.ctxt, self.server['id'])
+        consumer['allocations'][self.provider]['resources'][BANDWIDTH] += 400
+        placement.put_allocations(self.ctxt, self.server['id'], consumer)
+        self.delete_port(port)
+        self.retry()
+        request = self.neutron._ports[kept['id']]['resource_request']
+        request['resources'][BANDWIDTH] = 500
+        self.retry()
+        self.assert_comes_to(500)
+
+    def test_neighbour_that_a_restore_has_lost_keeps_its_share(self):
+        self.attach_two()
+        bring_back = self.neutron.lose(self.kept['id'])
+        self.delete_port(self.port)
+        self.assert_comes_to(130)
+        bring_back()
+        self.retry()
+        self.assert_comes_to(100)
+
+    def test_two_ports_are_deleted_at_once(self):
+        self.attach_two()
+        self.neutron.delete_port(self.kept['id'])
+        self.delete_port(self.port)
+        self.assert_comes_to(0)
+        self.assert_no_trace(self.kept)
+        self.assert_no_trace(self.port)
+
+    def test_hung_placement_delays_no_attach(self):
+        self.attach_two()
+        hung = self.threads.gate(
+            self.manager.reportclient, 'get_allocs_for_consumer')
+        self.delete_port(self.port)
+        hung.wait()
+        self.assertNotIn(traces.LIVE_XML, self.traces(self.port))
+        self.assert_healthy(self.attach())
 
     def test_nothing_is_released_while_neutron_is_in_doubt(self):
         self.attach_two()
@@ -234,6 +309,34 @@ class PCITest(ResourcesBase):
         self.assert_no_trace(self.kept)
         self.assert_pci_claims(0)
 
+    def test_vf_whose_claim_was_lost(self):
+        for device in self.held_pci_devices():
+            self.manager.rt.unclaim_pci_devices(
+                self.ctxt, device, self.instance())
+        self.delete_port(self.kept)
+        self.assert_no_trace(self.kept)
+
+    def test_cold_snapshot_after_the_teardown_had_to_wait(self):
+        driver, outcome = self.manager.driver, []
+
+        def snapshot(context, instance, image_id, update_task_state):
+            # What the driver does around a cold snapshot.
+            guest = driver._host.get_guest(instance)
+            try:
+                driver.suspend(context, instance)
+                guest.launch()
+                outcome.append('saved')
+            except Exception as exc:
+                outcome.append(exc)
+
+        self.domain().refuses_unplug = True
+        self.delete_port(self.kept)
+        self.domain().refuses_unplug = False
+        with mock.patch.object(driver, 'snapshot', snapshot):
+            self.act('createImage', name='image')
+            gates.wait_for(lambda: outcome, 'the snapshot')
+        self.assertEqual(['saved'], outcome)
+
     def test_vf_stays_claimed_while_the_guest_holds_it(self):
         port = self.attach(self.neutron.add_port(**self.sriov()))
         self.domain().refuses_unplug = True
@@ -257,14 +360,20 @@ class PCITest(ResourcesBase):
     def test_repeated_teardown_spares_the_next_user_of_the_vf(self):
         port = self.attach(self.neutron.add_port(**self.sriov(
             'direct-physical', 'hostdev_physical')))
-        with mock.patch.object(self.manager.reportclient,
-                               'get_allocs_for_consumer', side_effect=OSError):
+        real = self.manager.rt.unclaim_pci_devices
+
+        def fail_afterwards(*args):
+            real(*args)
+            raise OSError()
+
+        with mock.patch.object(
+                self.manager.rt, 'unclaim_pci_devices', fail_afterwards):
             self.delete_port(port)
-        self.assert_pci_claims(1)
+        self.assertEqual(1, len(self.held_pci_devices()))
         # There is only the one free PF.
         self.attach(self.neutron.add_port(**self.sriov(
             'direct-physical', 'hostdev_physical')))
         self.retry()
-        self.assertNotIn(traces.ROW, self.traces(port))
+        self.assertNotIn(traces.RECORD, self.traces(port))
         self.assertEqual(3, len(self.domain().live.nics))
         self.assert_pci_claims(2)

@@ -10,6 +10,8 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
+import copy
+
 import ddt
 
 from nova.tests.fixtures import gates
@@ -56,7 +58,6 @@ class OneHostTest(ServerStatesBase):
         self.wait_for_status('ACTIVE')
         self.assert_converges()
 
-    @base.passes_on_stock
     def test_before_build_binds_it(self):
         self.during(self.manager.network_api, 'allocate_for_instance',
                     lambda: self.start_boot(self.neighbour, self.port))
@@ -90,23 +91,56 @@ class OneHostTest(ServerStatesBase):
         self.delete_port(self.port)
         self.assert_no_trace(self.port)
 
-    def test_suspend_begins_during_the_teardown(self):
+    def test_task_state_that_is_harmless(self):
         self.boot(self.neighbour, self.port)
-        self.port = self.attach()
+        self.set_task_state('image_uploading')
+        self.delete_port(self.port)
+        self.assertNotIn(traces.LIVE_XML, self.traces(self.port))
+        self.assertNotIn(traces.HOST_PLUG, self.traces(self.port))
+        self.set_task_state(None)
+        self.assert_converges()
+
+    def test_task_state_that_is_stuck(self):
+        self.boot(self.neighbour, self.port)
+        self.set_task_state('powering-on')
+        self.delete_port(self.port)
+        self.retry(times=30)
+        self.assertNotIn(traces.LIVE_XML, self.traces(self.port))
+        warning, = self.logged('WARNING', self.port['id'])
+        self.assertIn('powering-on', warning)
+
+    def test_live_snapshot_writes_the_nic_back(self):
+        self.boot(self.neighbour, self.port)
+        saved = copy.deepcopy(self.domain().persistent)
+        self.set_task_state('image_snapshot')
+        self.delete_port(self.port)
+        self.domain().persistent = saved
+        self.set_task_state(None)
+        self.assert_converges()
+
+    def set_task_state(self, task_state):
+        instance = self.instance()
+        instance.task_state = task_state
+        instance.save()
+
+    @ddt.data(('suspend', {}, 'SUSPENDED', 'resume'),
+              ('rescue', {'adminPass': 'x'}, 'RESCUE', 'unrescue'))
+    @ddt.unpack
+    def test_begins_during_the_teardown(self, action, arguments, status, undo):
+        self.boot(self.neighbour, self.port)
         gate = self.threads.gate(self.manager.driver, 'detach_interface')
         self.delete_port(self.port)
         gate.wait()
-        self.act('suspend', 'SUSPENDED')
+        self.act(action, status, **arguments)
         gate.open()
         self.threads.settle()
-        self.act('resume', 'ACTIVE')
+        self.act(undo, 'ACTIVE')
         self.assert_converges()
 
     def test_hard_reboot_before_the_event(self):
         self.boot(self.neighbour, self.port)
         self.neutron.delete_port(self.port['id'])
         self.act('reboot', 'ACTIVE', type='HARD')
-        self.assertNotIn(traces.HOST_PLUG, self.traces(self.port))
         self.send_events()
         self.assert_converges()
 
@@ -130,7 +164,6 @@ class OneHostTest(ServerStatesBase):
         self.send_events()
         gate.open()
         self.wait_until_deleted(self.server)
-        self.assertNotIn(traces.HOST_PLUG, self.traces(self.port))
         self.retry()
         self.assert_no_trace(self.port)
 

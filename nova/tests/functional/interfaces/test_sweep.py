@@ -15,6 +15,8 @@ from unittest import mock
 from keystoneauth1 import exceptions as ks_exc
 from neutronclient.common import exceptions as neutron_client_exc
 
+from nova import exception
+from nova.tests.fixtures import gates
 from nova.tests.fixtures import interface_traces as traces
 from nova.tests.fixtures import libvirt as fakelibvirt
 from nova.tests.fixtures import libvirt_nics
@@ -61,7 +63,7 @@ class SweepTest(test_attached_ports.TwoPortsBase):
                 self.neutron, 'update_port', side_effect=OSError):
             self.detach(self.port)
         self.delete_port_silently(self.port)
-        self.sweep(times=2)
+        self.retry()
         self.assert_only_the_port_is_gone()
 
     def test_nic_that_a_failed_attach_could_not_take_back(self):
@@ -74,9 +76,7 @@ class SweepTest(test_attached_ports.TwoPortsBase):
                 libvirt_nics.Domain, 'XMLDesc', side_effect=error):
             gate.open(error=error)
             self.assertEqual(500, finish())
-        self.sweep()
-        self.delete_port(port)
-        self.sweep(times=2)
+        self.retry()
         self.assert_no_trace(port)
 
     def test_hard_reboot_after_a_lost_event(self):
@@ -157,7 +157,7 @@ class SweepTest(test_attached_ports.TwoPortsBase):
         port = self.neutron._ports.pop(self.port['id'])
         self.sweep()
         answered = self.threads.gate(
-            self.manager.interface_sweep, '_confirm', after=True)
+            self.manager.interface_sweep, '_look_at_missing', after=True)
         self.sweep()
         answered.wait()
         self.neutron._ports[port['id']] = port
@@ -207,7 +207,89 @@ class SweepTest(test_attached_ports.TwoPortsBase):
         self.assertEqual(1, len(foreign.persistent.nics))
 
 
+class StaleRestoreTest(test_attached_ports.TwoPortsBase):
+    """Neutron's database is restored from a backup that lacks some ports."""
+
+    def sweep_under_ping(self, *ports):
+        for _ in range(3):
+            for port in ports:
+                self.domain().received['tap' + port['id'][:11]] += 1
+            self.sweep()
+
+    def test_nic_that_receives_packets_stays(self):
+        bring_back = self.neutron.lose(self.port['id'])
+        self.sweep_under_ping(self.port)
+        self.assertEqual(1, len(self.logged('WARNING', 'receives packets')))
+        bring_back()
+        self.sweep(times=2)
+        self.assert_healthy(self.port)
+
+    def test_many_nics_stay_though_only_a_few_are_silent(self):
+        ports = [self.port] + [self.attach() for _ in range(5)]
+        returns = [self.neutron.lose(port['id']) for port in ports]
+        self.sweep_under_ping(*ports[:3])
+        for bring_back in returns:
+            bring_back()
+            self.sweep()
+        for port in ports:
+            self.assert_healthy(port)
+
+    def test_ports_with_no_nic_do_not_count(self):
+        self.flags(orphaned_interface_limit=0, group='compute')
+        self.delete_port_silently(self.port)
+        self.sweep(times=3)
+        self.assert_healthy(self.port)
+        self.act('reboot', 'ACTIVE', type='HARD')
+        self.sweep()
+        self.assert_only_the_port_is_gone()
+
+
 class SweepAfterMoveTest(test_server_states.TwoHostsBase):
+
+    def test_failed_migration_that_skips_the_rollback(self):
+        """As it does with a shared instances folder."""
+        def fail(context, instance, dest, post, recover, block, data):
+            data.is_shared_instance_path = True
+            recover(context, instance, dest, data)
+
+        with mock.patch.object(self.manager.driver, 'live_migration', fail):
+            self.live_migrate()
+            self.wait_for_move('failed', 'error')
+        self.assertIn(self.port['id'], self.hypervisors.hosts['host2'].plugs)
+        self.sweep()
+        self.assertEqual(set(), self.hypervisors.hosts['host2'].plugs)
+        self.assert_healthy(self.port)
+        self.delete_port(self.port)
+        self.assert_runs_on('host1')
+
+    def failing_unplug(self):
+        return mock.patch.object(
+            self.manager.driver.vif_driver, '_unplug_os_vif',
+            side_effect=exception.InternalError('ovsdb is down'))
+
+    def test_unplug_fails_in_a_server_delete(self):
+        with self.failing_unplug():
+            self.delete_server(self.server)
+        self.sweep()
+        self.assert_no_trace(self.port)
+
+    def test_unplug_fails_in_a_migration(self):
+        with self.failing_unplug():
+            self.live_migrate()
+            gates.wait_for(lambda: self.instance().host == 'host2' and
+                           not self.instance().task_state, 'the move', 0.15)
+        self.sweep()
+        self.assertEqual(set(), self.hypervisors.hosts['host1'].plugs)
+        self.assertIn(self.port['id'], self.hypervisors.hosts['host2'].plugs)
+
+    def test_held_nic_is_not_removed_for_a_migration(self):
+        self.flags(orphaned_interface_limit=0, group='compute')
+        self.neutron.lose(self.port['id'])
+        self.refresh_cache()
+        self.sweep(times=2)
+        self.live_migrate()
+        self.wait_for_move('error')
+        self.assertIn(traces.LIVE_XML, self.traces(self.port))
 
     def test_event_is_lost_during_live_migration(self):
         gate = self.threads.gate(self.manager.driver, 'live_migration')
@@ -227,6 +309,7 @@ class SweepAfterMoveTest(test_server_states.TwoHostsBase):
         self.wait_for_status('VERIFY_RESIZE')
         self.act('confirmResize')
         self.wait_for_move('confirmed')
+        self.retry()
         self.assertNotIn(traces.HOST_PLUG, self.traces(self.port))
         self.sweep(times=2)
         self.assert_runs_on('host2')

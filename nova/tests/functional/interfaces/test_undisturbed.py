@@ -25,7 +25,6 @@ class UndisturbedTest(base.InterfaceTestBase):
         self.first = self.neutron.add_port()
         self.boot(self.first)
 
-    @base.passes_on_stock
     def test_attach_and_detach(self):
         port = self.neutron.add_port()
         self.assertEqual('DOWN', port['status'])
@@ -42,7 +41,6 @@ class UndisturbedTest(base.InterfaceTestBase):
         self.assert_healthy(self.first)
         self.assertEqual([], self.neutron.events)
 
-    @base.passes_on_stock
     def test_detach_of_a_port_that_nova_made_sends_an_event(self):
         self.assertEqual(200, self.request_attach())
         port = self.neutron.newest_port
@@ -52,19 +50,16 @@ class UndisturbedTest(base.InterfaceTestBase):
         self.assert_no_trace(port)
         self.assert_healthy(self.first)
 
-    @base.passes_on_stock
     def test_stopped_server_has_only_a_persistent_definition(self):
         self.act('os-stop', 'SHUTOFF')
         port = self.attach()
         self.assert_healthy(port, running=False)
         self.assertNotIn(traces.LIVE_XML, self.traces(port))
 
-    @base.passes_on_stock
     def test_server_delete(self):
         self.delete_server(self.server)
         self.assert_no_trace(self.first)
 
-    @base.passes_on_stock
     def test_neutron_answers_as_the_real_client_does(self):
         admin = neutron.get_client(self.ctxt, admin=True)
         self.assertRaises(

@@ -62,4 +62,5 @@ class PortPresenceTest(test.NoDBTestCase):
     def test_witness(self, listed, network, expected):
         self.client.show_network.return_value = {'network': network}
         self.assertEqual(
-            expected, port_presence.has_witness(self.client, listed, 'net'))
+            expected, port_presence.has_port_witness(listed) or
+            port_presence.is_network_witness(self.client, 'net'))

@@ -11,6 +11,7 @@
 # under the License.
 
 import pathlib
+from unittest import mock
 
 import ddt
 import fixtures
@@ -19,6 +20,8 @@ from oslo_serialization import jsonutils
 from nova import test
 from nova.tests.unit import fake_network_cache_model
 from nova.virt import vif_records
+
+Stage = vif_records.Stage
 
 # As the first release wrote it. Every later one has to read this.
 VERSION_1 = """{"version": 1, "gone": true, "vif": {
@@ -47,21 +50,72 @@ class VIFRecordsTest(test.NoDBTestCase):
         self.folder.mkdir(parents=True)
         (self.folder / 'port.json').write_bytes(content)
 
-    def test_survives_a_restart(self):
-        self.records.plugging('server', self.vif)
-        self.assertEqual(self.vif, self.load().get_vif('server', 'port'))
+    def get(self):
+        return self.records.get('server', 'port')
 
-    def test_unplug_leaves_nothing_on_disk(self):
-        self.records.plugging('server', self.vif)
-        self.records.unplugged('server', 'port')
-        self.assertEqual([], list(self.folder.parent.iterdir()))
+    def make(self, transition):
+        records = self.records
+        {
+            'track': lambda: records.track('server', 'port'),
+            'plug': lambda: records.plugging('server', self.vif),
+            'unplug': lambda: records.unplugged('server', self.vif),
+            'bind': lambda: records.reach('server', 'port', Stage.BINDING),
+            'unbind': lambda: records.reach('server', 'port', Stage.DETACHED),
+            'mark': lambda: records.mark('server', 'port'),
+            'withdraw': lambda: records.withdraw(self.get()),
+            'release': lambda: records.release(self.get()),
+        }[transition]()
 
-    def test_mark_outlives_a_plug_and_an_unplug(self):
-        self.records.mark_gone('server', 'port')
-        self.records.plugging('server', self.vif)
-        self.records.unplugged('server', 'port')
-        record, = self.load().all()
-        self.assertEqual((True, self.vif), (record.gone, record.vif))
+    @ddt.data(
+        ('track', 'TRACKED'),
+        ('plug', 'PLUGGED'),
+        ('bind', 'UNFINISHED'),
+        ('mark', 'DELETED'),
+        ('track plug', 'PLUGGED'),
+        ('track mark', 'DELETED'),
+        ('track release', None),
+        ('plug track', 'PLUGGED'),
+        ('plug unplug', 'PLUGGED'),
+        ('plug mark', 'DELETED_PLUGGED'),
+        ('plug unbind', 'UNFINISHED'),
+        ('plug release', None),
+        ('bind plug', 'PLUGGED'),
+        ('bind mark', 'DELETED'),
+        ('bind withdraw', 'TRACKED'),
+        ('bind mark withdraw', 'UNFINISHED'),
+        ('plug unbind plug', 'UNFINISHED'),
+        ('mark plug unplug', 'DELETED_PLUGGED'),
+        ('mark withdraw', 'TRACKED'),
+        ('mark release', None),
+        ('plug mark withdraw', 'PLUGGED'),
+        ('plug mark release', None),
+    )
+    @ddt.unpack
+    def test_transitions_in_memory_and_on_disk(self, transitions, state):
+        for transition in transitions.split():
+            self.make(transition)
+        for record in (self.get(), self.load().get('server', 'port')):
+            self.assertEqual(state, record and record.state.name)
+        self.assertEqual(bool(state), self.folder.exists())
+
+    def test_vif_survives_a_restart(self):
+        self.make('plug')
+        self.assertEqual(self.vif, self.load().get('server', 'port').vif)
+
+    def test_record_that_a_plug_has_replaced_changes_nothing(self):
+        self.make('plug')
+        old, unplug = self.get(), mock.Mock()
+        self.make('plug')
+        self.assertFalse(self.records.mark_if_current(old))
+        self.assertFalse(self.records.release(old, unplug))
+        unplug.assert_not_called()
+        self.assertEqual('PLUGGED', self.get().state.name)
+
+    def test_record_outlives_an_unplug_that_fails(self):
+        self.make('plug')
+        self.assertRaises(OSError, self.records.release, self.get(),
+                          mock.Mock(side_effect=OSError))
+        self.assertEqual('PLUGGED', self.get().state.name)
 
     def test_plug_supersedes_a_former_owner(self):
         self.records.plugging('former', self.vif)
@@ -70,10 +124,10 @@ class VIFRecordsTest(test.NoDBTestCase):
             ['server'], [record.instance_uuid for record in self.load().all()])
 
     def test_any_tag_stays_inside_the_folder(self):
-        self.records.mark_gone('server', '../../x')
+        self.records.mark('server', '../../x')
         path, = self.state.rglob('*.json')
         self.assertEqual(self.folder, path.parent)
-        self.assertTrue(self.load().is_gone('server', '../../x'))
+        self.assertTrue(self.load().get('server', '../../x').gone)
 
     @ddt.data('utf-8', 'utf-8-sig')
     def test_reads_version_1(self, encoding):
@@ -101,5 +155,5 @@ class VIFRecordsTest(test.NoDBTestCase):
         (self.state / 'vifs').write_text('not a directory')
         records = self.load()
         records.plugging('server', self.vif)
-        self.assertEqual(self.vif, records.get_vif('server', 'port'))
+        self.assertEqual(self.vif, records.get('server', 'port').vif)
         self.assertIn('Could not update', self.stdlog.logger.output)

@@ -1,0 +1,130 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Keep the NIC of a deleted Neutron port from staying in its guest.
+
+A port can be deleted at any point of its attach. So the removal of its NIC
+holds the lock that attach and detach hold, and an attach ends by asking
+Neutron again, since the event may have come before there was a NIC to remove.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+import contextlib
+import typing as ty
+
+from neutronclient.common import exceptions as neutron_client_exc
+from oslo_concurrency import lockutils
+from oslo_log import log as logging
+
+from nova.compute import utils as compute_utils
+from nova import context as nova_context
+from nova import exception
+from nova.network import model as network_model
+from nova.network import neutron
+from nova import objects
+from nova.objects import fields
+from nova import thread_pool_factory
+
+LOG = logging.getLogger(__name__)
+
+
+def lock(
+    instance_uuid: str, port_id: str, blocking: bool = True,
+) -> ty.ContextManager:
+    """Return the lock that attach_interface and detach_interface hold."""
+    return lockutils.lock(
+        'interface-%s-%s' % (instance_uuid, port_id), blocking=blocking)
+
+
+def lock_created_port(
+    instance_uuid: str, requested_port_id: str | None, vif: network_model.VIF,
+) -> ty.ContextManager:
+    """Lock the port of an attach by network, which began with no port id."""
+    if requested_port_id:
+        return contextlib.nullcontext()
+    return lock(instance_uuid, vif['id'])
+
+
+def handle_event(
+    context: nova_context.RequestContext, instance: objects.Instance,
+    port_id: str, network_info: network_model.NetworkInfo, remove: Callable,
+) -> None:
+    """Call remove() under the port's lock, for network-vif-deleted."""
+    # Take the VIF before any wait: a refresh drops a deleted port's VIF.
+    vifs = [vif for vif in network_info if vif['id'] == port_id]
+    if not vifs:
+        return
+    try:
+        with lock(instance.uuid, port_id, blocking=False):
+            remove(context, instance, port_id, vifs)
+    except lockutils.AcquireLockFailedException:
+        # Waiting here would hold up the other events in the batch.
+        _remove_later(context, instance, port_id, vifs, remove)
+
+
+def recheck(
+    context: nova_context.RequestContext, instance: objects.Instance,
+    host: str, vif: network_model.VIF, remove: Callable,
+) -> None:
+    """End an attach: if its port is gone, fail and have the NIC removed."""
+    try:
+        # Not the network API's show_port(), which asks with the user's token.
+        neutron.get_client(context, admin=True).show_port(vif['id'])
+    except neutron_client_exc.PortNotFoundClient:
+        _remove_later(context, instance, vif['id'], [vif], remove)
+        error = exception.PortNotFound(port_id=vif['id'])
+        compute_utils.notify_about_instance_action(
+            context, instance, host, exception=error,
+            action=fields.NotificationAction.INTERFACE_ATTACH,
+            phase=fields.NotificationPhase.ERROR)
+        raise error
+    except Exception as exc:
+        # No other error, not even a proxy's 404, shows that the port is gone.
+        LOG.warning('Could not check that port %(port)s still exists, so it '
+                    'stays attached: %(error)s',
+                    {'port': vif['id'], 'error': exc}, instance=instance)
+
+
+def _remove_later(
+    context: nova_context.RequestContext, instance: objects.Instance,
+    port_id: str, vifs: list[network_model.VIF], remove: Callable,
+) -> None:
+    def remove_when_free() -> None:
+        try:
+            with lock(instance.uuid, port_id):
+                # With the row gone, a detach has finished while we waited,
+                # and the port's PCI device may be in another guest by now.
+                row = objects.VirtualInterface.get_by_uuid(context, port_id)
+                if row and row.instance_uuid == instance.uuid:
+                    remove(context, instance, port_id, vifs)
+        except Exception:
+            LOG.exception('Could not remove the NIC of deleted port %s',
+                          port_id, instance=instance)
+
+    thread_pool_factory.spawn(remove_when_free)
+
+
+def drop_from_cache(
+    network_api: neutron.API, context: nova_context.RequestContext,
+    instance: objects.Instance, port_id: str,
+) -> None:
+    """Drop one VIF from the info cache as it is now, not as it was loaded."""
+    with lockutils.lock('refresh_cache-%s' % instance.uuid):
+        compute_utils.refresh_info_cache_for_instance(context, instance)
+        cached = instance.get_network_info()
+        others = [vif for vif in cached if vif['id'] != port_id]
+        if len(others) != len(cached):
+            neutron.update_instance_cache_with_nw_info(
+                network_api, context, instance,
+                nw_info=network_model.NetworkInfo(others))

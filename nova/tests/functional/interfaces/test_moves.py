@@ -1,0 +1,82 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+from nova.tests.fixtures import gates
+from nova.tests.fixtures import interface_traces as traces
+from nova.tests.functional.interfaces import test_server_states
+
+
+class LostCacheTest(test_server_states.ServerStatesBase):
+    """The info cache lacks living ports when the guest is rebuilt."""
+
+    def setUp(self):
+        super().setUp()
+        self.boot(self.neighbour, self.port)
+
+    def test_hard_reboot_keeps_the_nics_and_their_order(self):
+        for kept in ((), (self.port,)):
+            self.set_cache(*kept)
+            self.act('reboot', 'ACTIVE', type='HARD')
+            self.assert_healthy(self.port)
+            self.assertEqual(
+                [self.neighbour['mac_address'], self.port['mac_address']],
+                [nic.find('mac').get('address')
+                 for nic in self.domain().live.nics])
+
+    def test_users_port_is_still_not_deleted_with_the_server(self):
+        self.set_cache()
+        self.act('reboot', 'ACTIVE', type='HARD')
+        self.delete_server(self.server)
+        self.assertEqual('', self.owner(self.port))
+
+
+class LiveMigrationTest(test_server_states.TwoHostsBase):
+    """A live migration fails, with the server in ERROR, on a dead NIC."""
+
+    def migrate(self, status='completed'):
+        done = len(self.api.get_migrations())
+        self.live_migrate()
+        gates.wait_for(
+            lambda: len(self.api.get_migrations()) > done and all(
+                migration['status'] in ('completed', 'error')
+                for migration in self.api.get_migrations()), 'the move', 0.15)
+        self.wait_for_status('ACTIVE')
+        newest = max(self.api.get_migrations(), key=lambda m: m['id'])
+        self.assertEqual(status, newest['status'])
+
+    def test_again_at_once_after_a_delete_during_the_first(self):
+        self.during(self.manager.driver, 'live_migration', self.live_migrate)
+        self.wait_for_move('completed')
+        self.migrate()
+        self.retry()
+        self.assert_runs_on('host1')
+
+    def test_event_is_lost_and_a_refresh_drops_the_port(self):
+        self.delete_port_silently(self.port)
+        self.refresh_cache()
+        self.migrate()
+        self.assertNotIn(traces.LIVE_XML, self.traces(self.port))
+        self.retry()
+        self.assert_runs_on('host2')
+
+    def test_living_port_is_not_cached(self):
+        self.set_cache(self.neighbour)
+        self.migrate('error')
+        self.migrate()
+        self.assertIn(traces.LIVE_XML, self.traces(self.port))
+
+    def test_source_keeps_no_record_of_a_server_that_has_left(self):
+        self.migrate()
+        self.retry()
+        self.assertEqual(['host2'], [
+            path.parent.parent.name
+            for path in traces.record_files(self.port)])

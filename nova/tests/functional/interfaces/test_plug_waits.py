@@ -1,0 +1,53 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+from nova.tests.fixtures import gates
+from nova.tests.fixtures import interface_traces as traces
+from nova.tests.functional.interfaces import test_server_states
+
+
+class PlugWaitsTest(test_server_states.TwoHostsBase):
+    """A port is deleted while an operation waits for its plug."""
+
+    def setUp(self):
+        super().setUp()
+        # The fixture sends no network-vif-plugged, so it is the only port.
+        self.detach(self.neighbour)
+        self.flags(vif_plugging_timeout=300)
+
+    def start_build(self):
+        self.port = self.neutron.add_port()
+        self.start_boot(self.port)
+
+    def test_build(self):
+        self.during(self.manager.driver, 'plug_vifs', self.start_build)
+        self.wait_for_status('ACTIVE')
+        self.retry()
+        self.assert_no_trace(self.port)
+
+    def test_build_with_the_event_lost(self):
+        gate = self.threads.gate(self.manager.driver, 'plug_vifs')
+        self.start_build()
+        gate.wait()
+        self.delete_port_silently(self.port)
+        gate.open()
+        self.retry(times=2)
+        self.wait_for_status('ACTIVE')
+
+    def test_live_migration(self):
+        self.during(self.destination.driver, 'pre_live_migration',
+                    self.live_migrate)
+        gates.wait_for(lambda: self.instance().host == 'host2', 'the move')
+        self.wait_for_move('completed')
+        self.assertNotIn(traces.LIVE_XML, self.traces(self.port))
+        self.retry(times=2)
+        self.assert_no_trace(self.port)

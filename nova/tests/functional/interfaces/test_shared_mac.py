@@ -1,0 +1,43 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+from nova.tests.fixtures import interface_traces as traces
+from nova.tests.functional.interfaces import base
+
+
+class SharedMACTest(base.InterfaceTestBase):
+    """Two ports on different networks have one MAC.
+
+    Libvirt refused to detach either, as it could not tell which was meant.
+    """
+
+    def setUp(self):
+        super().setUp()
+        self.first = self.neutron.add_port()
+        self.boot(self.first)
+        self.second = self.attach(self.neutron.add_port(
+            mac_address=self.first['mac_address'],
+            network_id=self.neutron.network_2['id']))
+
+    def assert_only_the_second_has_left(self):
+        nics = {traces.LIVE_XML, traces.PERSISTENT_XML}
+        self.assertEqual(set(), nics & self.traces(self.second))
+        self.assert_healthy(self.first)
+
+    def test_detach(self):
+        self.detach(self.second)
+        self.assert_only_the_second_has_left()
+        self.assertEqual('', self.owner(self.second))
+
+    def test_delete(self):
+        self.delete_port(self.second)
+        self.assert_only_the_second_has_left()

@@ -1,0 +1,5 @@
+---
+fixes:
+  - |
+    An interface attach that fails after Neutron has bound the port, for example
+    with a timeout, is now undone once Neutron answers again.

@@ -1,0 +1,64 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Names that several parts of the table need."""
+
+from __future__ import annotations
+
+from vifguard.patching import edits as e
+
+MANAGER = 'nova/compute/manager.py'
+NETWORK_API = 'nova/network/neutron.py'
+DELETED_PORTS = 'nova/compute/deleted_ports.py'
+MANAGER_TESTS = 'nova/tests/unit/compute/test_compute_mgr.py'
+
+INTERFACES = 'nova/compute/interfaces/'
+UNIT = 'nova/tests/unit/compute/interfaces/'
+FUNCTIONAL = 'nova/tests/functional/interfaces/'
+NOTES = 'releasenotes/notes/'
+
+ATTACH = 'ComputeManager._attach_interface'
+DETACH = 'ComputeManager._detach_interface'
+EVENT_HANDLER = 'ComputeManager._process_instance_vif_deleted_event'
+
+#: Nova's unit tests of its event handler, less those of some releases only.
+HANDLER_TESTS = tuple('ComputeManagerUnitTestCase.' + name for name in (
+    'test_process_instance_vif_deleted_event',
+    'test_process_instance_vif_deleted_event_not_implemented_error',
+    'test_process_instance_vif_deleted_event_instance_not_found',
+    'test_external_instance_event_with_exception',
+))
+
+
+def typed(release: int, *paths: str) -> tuple[e.AddLine, ...]:
+    """Put modules on the list that Nova's mypy checks."""
+    listing = ('pyproject.toml' if release >= 33 else
+               'setup.cfg' if release >= 29 else 'mypy-files.txt')
+    return tuple(e.AddLine(listing, MANAGER, path) for path in paths)
+
+
+def step(
+    release: int, name: str, files: tuple[str, ...],
+    *edits: e.Edit | e.AddLine,
+) -> e.Step:
+    """Make a step whose new modules go on that list."""
+    modules = [path for path in files if path.startswith('nova/') and
+               not path.startswith('nova/tests/') and '__init__' not in path]
+    return e.Step(name, files, (*edits, *typed(release, *modules)))
+
+
+def at_start_up(code: str) -> e.Edit:
+    return e.Insert(MANAGER, 'ComputeManager.__init__', after=e.END, code=code)
+
+
+def import_interfaces(module: str) -> e.Edit:
+    return e.Import(MANAGER, f'from nova.compute.interfaces import {module}')

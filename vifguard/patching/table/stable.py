@@ -1,0 +1,120 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""The part that stable branches can take: the lock and the recheck."""
+
+from __future__ import annotations
+
+from vifguard.patching import edits as e
+from vifguard.patching.table import common as c
+
+REPRODUCER = (
+    'nova/tests/functional/regressions/test_port_deleted_during_attach.py')
+UNIT_TESTS = 'nova/tests/unit/compute/test_deleted_ports.py'
+REMOVAL = 'ComputeManager._remove_deleted_vif'
+
+
+def steps(release: int) -> tuple[e.Step, ...]:
+    return (_client_exception(),
+            e.Step('reproducer', stable=True, files=(REPRODUCER,)),
+            _race(release))
+
+
+def _client_exception() -> e.Step:
+    old = 'exception.PortNotFound'
+    return e.Step('client-exception', stable=True, files=(
+        c.NOTES + 'detach-deleted-port-5d0c7a41e9b3f286.yaml',
+    ), edits=(
+        e.Rename(c.NETWORK_API, 'API.deallocate_port_for_instance', old,
+                 'neutron_client_exc.PortNotFoundClient'),
+        # It raised an exception that the real client never does.
+        e.Rename('nova/tests/unit/network/test_neutron.py',
+                 'TestAPI.'
+                 'test_deallocate_port_for_instance_port_already_deleted',
+                 old, 'exceptions.PortNotFoundClient'),
+    ))
+
+
+def _race(release: int) -> e.Step:
+    return e.Step('race', stable=True, files=(
+        c.DELETED_PORTS, UNIT_TESTS,
+        c.NOTES + 'deleted-port-race-8f3b61c2a7d9e054.yaml',
+    ), edits=(*_hooks(), *_tests(), *(_old_spawn() if release < 34 else ())))
+
+
+def _hooks() -> tuple[e.Edit, ...]:
+    return (
+        e.Import(c.MANAGER, 'from nova.compute import deleted_ports'),
+        e.Rename(c.MANAGER, 'ComputeManager.attach_interface',
+                 'exception.Invalid',
+                 'exception.Invalid, exception.PortNotFound'),
+        e.Wrap(c.MANAGER, c.ATTACH, e.Call('self.driver.attach_interface'), """
+            with deleted_ports.lock_created_port(instance.uuid, port_id,
+                                                 network_info[0]):
+            """),
+        e.Insert(c.MANAGER, c.ATTACH, after=e.Call('instance.save'), code="""
+            deleted_ports.recheck(context, instance, self.host,
+                                  network_info[0], self._remove_deleted_vif)
+            """),
+
+        # The rest of Nova's handler becomes the removal that both use.
+        e.Split(c.MANAGER, c.EVENT_HANDLER, e.Assign('network_info'), """
+                deleted_ports.handle_event(context, instance, deleted_vif_id,
+                                           network_info,
+                                           self._remove_deleted_vif)
+
+            def _remove_deleted_vif(self, context, instance, deleted_vif_id,
+                                    network_info):
+            """),
+        e.ReplaceHeader(c.MANAGER, REMOVAL, e.Call('enumerate'),
+                        'for vif in network_info:'),
+        e.Replace(c.MANAGER, REMOVAL, e.Delete(), ''),
+        e.Replace(c.MANAGER, REMOVAL,
+                  e.Call('neutron.update_instance_cache_with_nw_info'), """
+            deleted_ports.drop_from_cache(
+                self.network_api, context, instance, deleted_vif_id)
+            """),
+    )
+
+
+def _tests() -> tuple[e.Edit, ...]:
+    return (
+        e.ReplaceBody(REPRODUCER,
+                      'PortDeletedDuringAttachTest._assert_outcome', """
+            def only_the_boot_port_is_left():
+                expected = [self.neutron.port_1['id']]
+                cached = self._load_server().get_network_info()
+                self.assertEqual(expected, [vif['id'] for vif in cached])
+                self.assertEqual(
+                    expected, list(self.manager.driver._interfaces))
+
+            # The NIC is removed once the attach has let go of the lock.
+            self._wait_for_assert(only_the_boot_port_is_left)
+            """),
+        # Their instances have no database to read the cache from again.
+        *(e.Decorate(c.MANAGER_TESTS, test, """
+            @mock.patch('nova.compute.utils.refresh_info_cache_for_instance',
+                        new=mock.Mock())
+            """) for test in c.HANDLER_TESTS),
+    )
+
+
+def _old_spawn() -> tuple[e.Edit, ...]:
+    return (
+        e.RemoveImport(c.DELETED_PORTS,
+                       'from nova import thread_pool_factory'),
+        e.Import(c.DELETED_PORTS, 'from nova import utils'),
+        e.Rename(c.DELETED_PORTS, '_remove_later', 'thread_pool_factory.spawn',
+                 'utils.spawn'),
+        e.Replace(UNIT_TESTS, 'RemovalTest.setUp', e.Assign('self.spawn'),
+                  "self.spawn = self.patch('nova.utils.spawn')"),
+    )
