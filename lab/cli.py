@@ -121,9 +121,12 @@ def parser() -> argparse.ArgumentParser:
         '--moves', type=_count, default=30,
         help='live migrations among kills, on stock and on patched Nova, '
         'each; only with two hosts (default: 30)')
-    add('bench', 'time stock and patched Nova, in turns').add_argument(
-        '--rounds', type=int, choices=range(2, 51), default=4, metavar='2-50',
-        help='turns for each Nova (default: 4)')
+    bench = add('bench', 'time stock and patched Nova, in turns')
+    bench.add_argument(
+        '--rounds', type=int, choices=range(1, 51), default=4, metavar='1-50',
+        help='turns for each Nova (default: 4); 1 gives no intervals')
+    bench.add_argument(
+        '--only', choices=('one-nic', 'many-nics'), help='one of its parts')
     for name, purpose in (
         ('restart', 'start services, stopping them first if they run'),
         ('stop', 'stop services'),

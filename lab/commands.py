@@ -125,7 +125,7 @@ def soak(args: argparse.Namespace) -> int:
 def bench(args: argparse.Namespace) -> int:
     with util.locked(_BUSY):
         bringup.refresh()
-        return 0 if timing.run(args.rounds) else 1
+        return 0 if timing.run(args.rounds, args.only) else 1
 
 
 _COMMANDS = {command.__name__: command for command in (

@@ -85,11 +85,15 @@ def guest_macs(server: str) -> list[str]:
     return reports[-1].split() if reports else []
 
 
-def cached_ports(server: str) -> list[str]:
+def info_cache(server: str) -> list[dict[str, ty.Any]]:
     caches = database.query(
         'SELECT network_info FROM instance_info_caches '
         'WHERE instance_uuid = %s AND deleted = 0', server)
-    return [vif['id'] for cache in caches for vif in json.loads(cache)]
+    return [vif for cache in caches for vif in json.loads(cache)]
+
+
+def cached_ports(server: str) -> list[str]:
+    return [vif['id'] for vif in info_cache(server)]
 
 
 def bandwidth() -> list[tuple[str, str, int]]:

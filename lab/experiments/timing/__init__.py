@@ -1,0 +1,65 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Time stock and patched nova-compute on the real cloud, in turns."""
+
+from collections import abc
+
+from lab.experiments import suites
+from lab.experiments.timing import fleet
+from lab.experiments.timing import report
+from lab.experiments.timing import turn
+from lab.harness import cloud as lab_cloud
+from lab.runtime import bringup
+from lab import util
+
+
+def _turns(rounds: int, results: report.Results) -> abc.Iterator[turn.Turn]:
+    """Switch between stock and patched Nova. A round is one turn of each."""
+    for number in range(2 * rounds):
+        # Stock, patched, patched, stock: a drift then hits both alike.
+        nova = 'patched' if number % 4 in (1, 2) else 'stock'
+        util.say(f'turn {number + 1} of {2 * rounds}: {nova}')
+        # The sweep has its own benchmark, and its requests would be counted.
+        bringup.converge(
+            patched=nova == 'patched', sweep_interval=suites.NO_SWEEP)
+        yield turn.Turn(number // 2, nova, results)
+        results.save()
+
+
+def _one_nic(rounds: int, results: report.Results) -> None:
+    with lab_cloud.Cloud().servers(1) as (server,):
+        for current in _turns(rounds, results):
+            for _ in range(2):
+                current.start_up()
+            current.one_port(server, pairs=5, deletes=3)
+            current.parallel(server, times=2)
+            for _ in range(2):
+                current.boot()
+
+
+def _many_nics(rounds: int, results: report.Results) -> None:
+    with fleet.booted(lab_cloud.Cloud()) as servers:
+        for current in _turns(rounds, results):
+            current.warm_up(servers[0].id, servers[0].spare_port)
+            for server in servers:
+                current.many_nics(server)
+
+
+def run(rounds: int, only: str | None = None) -> bool:
+    """Print the comparison, and tell whether it is within the limits."""
+    results = report.Results()
+    # Apart, because idle guests with many NICs would blur the small effects.
+    for name, part in (('one-nic', _one_nic), ('many-nics', _many_nics)):
+        if only in (None, name):
+            part(rounds, results)
+    return results.show()
