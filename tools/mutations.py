@@ -28,38 +28,46 @@ class Mutation(ty.NamedTuple):
     test: str
 
 
-_TEARDOWN = 'nova/compute/interface_teardown.py'
-_RECONCILER = 'nova/compute/interface_reconciler.py'
+_IN = 'nova/compute/interfaces/'
 
 MUTATIONS = {
     'port lock': Mutation(
-        _TEARDOWN, 'with interface_locks.port(instance_uuid, port_id):',
+        _IN + 'teardown.py',
+        'with deleted_ports.lock(instance_uuid, port_id, blocking=False):',
         'if True:', 'test_teardown_waits_for_the_attach_1_port'),
-    'barrier': Mutation(
-        _TEARDOWN, 'with interface_locks.port(instance_uuid, None):',
-        'if True:', 'test_teardown_waits_for_the_attach_2_network'),
-    'reader/writer lock': Mutation(
-        _RECONCILER, 'with self._accounting.shared(instance.uuid):',
-        'if True:', 'test_attach_in_flight_keeps_its_share'),
-    'MAC lock': Mutation(
-        'nova/compute/interface_locks.py', 'if address is None:', 'if True:',
-        'test_teardown_under_way_does_not_hit_the_successor'),
+    'lock of a created port': Mutation(
+        'nova/compute/deleted_ports.py', 'if requested_port_id:', 'if True:',
+        'test_teardown_waits_for_the_attach_2_network'),
+    'accounting lock': Mutation(
+        _IN + 'manager.py', 'with self.accounting.shared(instance.uuid):',
+        'if True:',
+        'test_attach_in_flight_keeps_its_vf_and_revives_no_request'),
     'recheck': Mutation(
-        'nova/compute/manager.py',
-        'self.interfaces.recheck(context, instance, network_info[0])', 'pass',
-        'test_case_c_refresh_drops_the_vif_before_the_event'),
+        'nova/compute/deleted_ports.py',
+        "neutron.get_client(context, admin=True).show_port(vif['id'])", 'pass',
+        'AttachCasesTest.test_case_c_refresh_drops_the_vif_before_the_event'),
     'record': Mutation(
         'nova/virt/libvirt/vif.py',
-        'self.records.plugging(instance.uuid, vif)', 'pass',
-        'test_refresh_drops_the_vif_before_the_event'),
+        'self.listener.plugging(instance.uuid, vif)', 'pass',
+        'DeleteAttachedPortTest.test_each_vif_type'),
+    'question to Neutron': Mutation(
+        _IN + 'evidence.py', 'if presence is not Presence.GONE:', 'if False:',
+        'test_event_for_a_living_port'),
+    'second look at a surplus': Mutation(
+        _IN + 'allocations.py', 'elif surplus and not', 'elif False and',
+        'test_qos_raise_in_flight_2_30'),
     'witness': Mutation(
-        'nova/compute/interface_sweep.py',
-        "if not has_witness(vif and vif['network']['id']):", 'if False:',
+        _IN + 'sweep.py', 'if not (has_port_witness or', 'if not (True or',
         'test_neutron_that_cannot_be_believed_removes_nothing'),
     'second sighting': Mutation(
-        'nova/compute/interface_sweep.py',
-        'if key in gone_before and gone_before[key] is record:', 'if True:',
+        _IN + 'brakes.py', 'return Cause.FIRST_SIGHTING', 'return None',
         'test_sightings_must_be_consecutive'),
+    'silence': Mutation(
+        _IN + 'brakes.py', 'return Cause.TRAFFIC', 'pass',
+        'test_nic_that_receives_packets_stays'),
+    'limit': Mutation(
+        _IN + 'brakes.py', 'return Cause.LIMIT', 'pass',
+        'test_many_nics_stay_though_only_a_few_are_silent'),
 }
 
 

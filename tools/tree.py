@@ -78,18 +78,13 @@ def build(
         for path in render.paths(fix.steps) if path.startswith('nova/tests/')}
     if stable:
         installer.apply(commands.plan_for(nova, stable=True))
-        # The stable part's tests, and Nova's own, stay as that part has them.
-        fixtures = render.paths(
-            [step for step in fix.steps if step.name == 'fixtures'])
-        tests = {
-            path: content for path, content in tests.items()
-            if path in fixtures or nova.read(path) is None}
     elif patched:
         installer.apply(fix)
         return nova
+    # The stable part's tests, and Nova's own, stay as this tree has them.
     transaction.commit(nova.root, [
-        transaction.Change(path, content)
-        for path, content in tests.items() if content is not None])
+        transaction.Change(path, content) for path, content in tests.items()
+        if content is not None and nova.read(path) is None])
     return nova
 
 

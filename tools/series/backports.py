@@ -22,10 +22,16 @@ from vifguard import errors
 from vifguard.patching import tree
 
 
+def _is_documented(diff: str) -> bool:
+    """Spot the one conflict with a branch that lacks Nova's a15707e679."""
+    return diff.count('<<<<<<<') == 1 and 'deleted_ports.drop_from_cache' in (
+        diff.partition('<<<<<<<')[2].partition('>>>>>>>')[0])
+
+
 def conflicts(
     root: pathlib.Path, branch: str, picks: ty.Sequence[commits.Commit],
 ) -> ty.List[str]:
-    """Name each conflict, and print its lines."""
+    """Print each conflict, and name those that are not documented."""
     commits.git(root, 'checkout', '--quiet', '--detach', branch)
     found = []
     for commit in picks:
@@ -37,8 +43,14 @@ def conflicts(
                 root, 'diff', '--name-only', '--diff-filter=U').splitlines()
             if not paths:
                 raise
-            found += [f'{branch}: {commit}: conflict in {p}' for p in paths]
-            print(commits.git(root, 'diff'))
+            diff = commits.git(root, 'diff')
+            print(diff)
+            if _is_documented(diff):
+                print(f'{branch}: {commit}: the conflict that its message '
+                      f'explains')
+            else:
+                found += [
+                    f'{branch}: {commit}: conflict in {p}' for p in paths]
             # With the markers left in, so that the next commit is tried too.
             commits.git(root, 'add', '--all')
             commits.git(root, 'commit', '--no-edit')
@@ -66,7 +78,7 @@ def check(repository: pathlib.Path) -> ty.List[str]:
         failures = []
         for branch in branches:
             found = conflicts(root, branch, picks)
-            print(f'{branch}: {len(picks)} commits, {len(found)} conflicts',
-                  flush=True)
+            print(f'{branch}: {len(picks)} commits, {len(found)} other '
+                  f'conflicts', flush=True)
             failures += found
     return failures

@@ -37,18 +37,19 @@ def _forget_history(cloud: ty.Any) -> None:
     with db.get_engine().begin() as connection:
         connection.exec_driver_sql(
             'DELETE FROM virtual_interfaces WHERE deleted != 0')
+        connection.exec_driver_sql('DELETE FROM instance_actions')
     gc.collect()
 
 
 def _sizes(cloud: ty.Any) -> dict[str, float]:
     interfaces = cloud.manager.interfaces
-    queue, accounting = interfaces.queue, interfaces._accounting
+    worker, accounting = interfaces.worker, interfaces.accounting
     return {
         'locks': (len(lockutils._semaphores) + len(accounting._readers) +
                   len(accounting._writers)),
         'threads': threading.active_count(),
-        'jobs': len(queue._jobs) + len(queue._backoff),
-        'records': len(interfaces.nics.records.all()),
+        'jobs': len(worker._jobs) + len(worker.tasks),
+        'records': len(interfaces.records.all()),
         'files': len(list(pathlib.Path('vifs').rglob('*'))),
         'objects': len(gc.get_objects()),
         'blocks': sys.getallocatedblocks(),

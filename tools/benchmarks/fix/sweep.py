@@ -30,13 +30,13 @@ def measure(
     cloud: ty.Any, url: str, servers: dict[str, list[str]],
 ) -> dict[str, float]:
     manager = cloud.manager
-    records = manager.interfaces.nics.records
+    records = manager.interfaces.records
     vif, = cloud.load().get_network_info()
     cloud.delete_server(cloud.server)
     for server, ports in servers.items():
         cloud.hypervisors.hosts['host1'].defineXML(DOMAIN.format(server))
         for port in ports:
-            records.save(server, port, type(vif)(**dict(vif, id=port)))
+            records.plugging(server, type(vif)(**dict(vif, id=port)))
 
     def sweep() -> dict[str, float]:
         with calls.counted() as counts:

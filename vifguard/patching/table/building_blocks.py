@@ -40,6 +40,7 @@ def fixtures(release: int) -> e.Step:
         'nova/tests/fixtures/neutron_ports.py',
         c.FUNCTIONAL + '__init__.py',
         c.FUNCTIONAL + 'base.py',
+        c.FUNCTIONAL + 'test_attach_cases.py',
         c.FUNCTIONAL + 'test_undisturbed.py',
     ), edits=(real_casts,) if release < 29 else ())
 

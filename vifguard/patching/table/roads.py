@@ -28,7 +28,7 @@ def independent(release: int) -> tuple[e.Step, ...]:
             TESTS + 'test_shared_mac.py',
             c.NOTES + 'detach-shared-mac-91c4f07be25d68a3.yaml',
         ), e.Insert('nova/virt/libvirt/guest.py', 'Guest.detach_device',
-                    after=e.Assign('device_xml'), code="""
+                    before=e.Call('LOG.debug'), code="""
             if (isinstance(conf, vconfig.LibvirtConfigGuestInterface) and
                     conf.device_addr):
                 # Libvirt otherwise finds the NIC by its MAC alone, which two

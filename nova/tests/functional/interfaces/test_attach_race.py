@@ -14,82 +14,22 @@ import itertools
 
 import ddt
 
-from nova.compute import rpcapi
 from nova.tests.fixtures import interface_traces as traces
 from nova.tests.fixtures import libvirt as fakelibvirt
 from nova.tests.fixtures import libvirt_nics
-from nova.tests.functional.interfaces import base
+from nova.tests.functional.interfaces import test_attach_cases
 
 # A hybrid plug fails the attach if it is undone too soon.
 HYBRID = {'binding:vif_details': {'ovs_hybrid_plug': True}}
 
 
-class AttachRaceBase(base.InterfaceTestBase):
-
-    def setUp(self):
-        super().setUp()
-        self.neighbour = self.neutron.add_port()
-        self.boot(self.neighbour)
-
-    def gate_at(self, stage):
-        api, driver = self.manager.network_api, self.manager.driver
-        owner, name, after = {
-            'start': (api, 'create_resource_requests', False),
-            'claimed': (api, 'allocate_for_instance', False),
-            'binding': (self.neutron, 'update_port', False),
-            'bound': (self.neutron, 'update_port', True),
-            'listed': (self.neutron, 'list_ports', True),
-            'cached': (driver, 'attach_interface', False),
-            'plugged': (libvirt_nics.Domain, 'attachDeviceFlags', False),
-            'attached': (driver, 'attach_interface', True),
-        }[stage]
-        return self.threads.gate(owner, name, after=after)
+@ddt.ddt
+class DeleteDuringAttachTest(test_attach_cases.AttachCasesTest):
+    """A port is deleted at each stage of its attach, and leaves no trace."""
 
     def assert_failed_cleanly(self, status, port, running=True):
         self.assert_no_trace(port)
-        self.assertEqual(404, status)
-        self.assertEqual(1, len(self.notifications('attach.error')))
-        self.assertEqual([], self.notifications('attach.end'))
-        self.assert_healthy(self.neighbour, running)
-
-
-@ddt.ddt
-class DeleteDuringAttachTest(AttachRaceBase):
-    """A port is deleted while Nova attaches it.
-
-    An attach binds the port, writes the info cache and then hot-plugs the
-    NIC. The handler of network-vif-deleted looked only in the cache, and ran
-    at any point of that, so the guest could be left with a NIC that no API
-    shows or removes.
-    """
-
-    def test_case_a_event_is_handled_before_the_driver_attaches(self):
-        port = self.neutron.add_port()
-        finish = self.hold_attach(port, self.gate_at('cached'))
-        self.delete_port(port)
-        self.assert_failed_cleanly(finish(), port)
-
-    def test_case_b_event_carries_an_instance_from_before_the_attach(self):
-        port = self.neutron.add_port()
-        finish = self.hold_attach(port, self.gate_at('listed'))
-        self.neutron.delete_port(port['id'])
-        loaded = self.threads.gate(
-            rpcapi.ComputeAPI, 'external_instance_event')
-        sent = self.in_background(self.send_events)
-        loaded.wait()
-        status = finish()
-        loaded.open()
-        sent.result()
-        self.assert_failed_cleanly(status, port)
-
-    def test_case_c_refresh_drops_the_vif_before_the_event(self):
-        port = self.neutron.add_port()
-        finish = self.hold_attach(port, self.gate_at('attached'))
-        self.neutron.delete_port(port['id'])
-        self.refresh_cache()
-        status = finish()
-        self.send_events()
-        self.assert_failed_cleanly(status, port)
+        super().assert_failed_cleanly(status, port, running)
 
     def race(self, stage, by_port):
         for running, timing in itertools.product(

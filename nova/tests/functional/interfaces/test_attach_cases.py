@@ -1,0 +1,82 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+from nova.compute import rpcapi
+from nova.tests.fixtures import interface_traces as traces
+from nova.tests.fixtures import libvirt_nics
+from nova.tests.functional.interfaces import base
+
+
+class AttachCasesTest(base.InterfaceTestBase):
+    """A port is deleted while Nova attaches it.
+
+    An attach binds the port, writes the info cache and then hot-plugs the
+    NIC. The handler of network-vif-deleted looked only in the cache, and ran
+    at any point of that, so the guest could be left with a NIC that no API
+    shows or removes.
+    """
+
+    def setUp(self):
+        super().setUp()
+        self.neighbour = self.neutron.add_port()
+        self.boot(self.neighbour)
+
+    def gate_at(self, stage):
+        api, driver = self.manager.network_api, self.manager.driver
+        owner, name, after = {
+            'start': (api, 'create_resource_requests', False),
+            'claimed': (api, 'allocate_for_instance', False),
+            'binding': (self.neutron, 'update_port', False),
+            'bound': (self.neutron, 'update_port', True),
+            'listed': (self.neutron, 'list_ports', True),
+            'cached': (driver, 'attach_interface', False),
+            'plugged': (libvirt_nics.Domain, 'attachDeviceFlags', False),
+            'attached': (driver, 'attach_interface', True),
+        }[stage]
+        return self.threads.gate(owner, name, after=after)
+
+    def assert_failed_cleanly(self, status, port, running=True):
+        self.assertEqual(set(), self.traces(port) & {
+            traces.LIVE_XML, traces.PERSISTENT_XML, traces.HOST_PLUG,
+            traces.INFO_CACHE})
+        self.assertEqual(404, status)
+        self.assertEqual(1, len(self.notifications('attach.error')))
+        self.assertEqual([], self.notifications('attach.end'))
+        self.assert_healthy(self.neighbour, running)
+
+    def test_case_a_event_is_handled_before_the_driver_attaches(self):
+        port = self.neutron.add_port()
+        finish = self.hold_attach(port, self.gate_at('cached'))
+        self.delete_port(port)
+        self.assert_failed_cleanly(finish(), port)
+
+    def test_case_b_event_carries_an_instance_from_before_the_attach(self):
+        port = self.neutron.add_port()
+        finish = self.hold_attach(port, self.gate_at('listed'))
+        self.neutron.delete_port(port['id'])
+        loaded = self.threads.gate(
+            rpcapi.ComputeAPI, 'external_instance_event')
+        sent = self.in_background(self.send_events)
+        loaded.wait()
+        status = finish()
+        loaded.open()
+        sent.result()
+        self.assert_failed_cleanly(status, port)
+
+    def test_case_c_refresh_drops_the_vif_before_the_event(self):
+        port = self.neutron.add_port()
+        finish = self.hold_attach(port, self.gate_at('attached'))
+        self.neutron.delete_port(port['id'])
+        self.refresh_cache()
+        status = finish()
+        self.send_events()
+        self.assert_failed_cleanly(status, port)
