@@ -13,11 +13,14 @@
 import errno
 import json
 import os
+import re
 
 import fixtures
 
 from tests.monitoring import base
 from tests.patching import base as patching
+from vifguard.monitoring import causes
+from vifguard import payload
 
 
 class PendingTest(base.TestCase):
@@ -52,6 +55,14 @@ class PendingTest(base.TestCase):
     def test_unknown_column(self):
         self.assertIn(
             'No column', self.on_host('pending', '-c', 'mac', status=1)[1])
+
+
+class CausesTest(patching.TestCase):
+    def test_each_cause_that_nova_gives_has_a_remedy(self):
+        tasks = payload.path('nova/compute/interfaces/tasks.py').read_text()
+        self.assertEqual(
+            set(re.findall(r"^    [A-Z_]+ = '(.*)'$", tasks, re.M)),
+            set(causes.REMEDIES))
 
 
 class SweepTest(base.TestCase):

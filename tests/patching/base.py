@@ -18,6 +18,7 @@ import io
 import logging
 import os
 import pathlib
+import shutil
 import stat
 import subprocess
 
@@ -79,6 +80,8 @@ STEPS = (
         e.Import(MANAGER, 'from nova.compute.sweeping import sweeper'),
         e.Insert(MANAGER, 'Manager.rest', 'sweeper.sweep()', after=e.END))),
 )
+
+needs_patch = testtools.skipUnless(shutil.which('patch'), 'needs patch')
 
 
 def write(root, files):

@@ -149,6 +149,7 @@ class ExportTest(base.CommandTestCase):
             self.vifguard(*command, status=status)
         self.assertEqual({'spec.rst': b'Edited'}, base.contents(output))
 
+    @base.needs_patch
     def test_patches_for_an_image(self):
         image = self.folder()
         site = shutil.copytree(

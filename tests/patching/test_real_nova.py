@@ -52,7 +52,7 @@ class RealNovaTest(base.TestCase):
             self.assertNotIn(b'vifguard', patch.read_bytes().lower())
             base.git(self.root, 'apply', '--whitespace=error', patch)
         self.assertTrue(applied == base.contents(self.root))
-        self.assertIn('carries the series', self.vifguard('status'))
+        self.assertIn('(full fix)', self.vifguard('status'))
 
     def test_vendor_change_is_one_line_and_changes_nothing(self):
         text = self.nova.read(base.MANAGER).decode()

@@ -47,6 +47,7 @@ class SeriesTest(base.MadeUpNovaTestCase):
             f'{AUTHOR} Sweep: now and then\n{AUTHOR} Take a lock\n',
             base.git(self.root, 'log', '-2', '--format=%an <%ae> %s'))
 
+    @base.needs_patch
     def test_patch_p1_gives_what_apply_gives(self):
         applied = self.applied()
         for patch in self.export():
