@@ -34,10 +34,10 @@ MUTATIONS = {
     'port lock': Mutation(
         _IN + 'teardown.py',
         'with deleted_ports.lock(instance_uuid, port_id, blocking=False):',
-        'if True:', 'test_teardown_waits_for_the_attach_1_port'),
+        'if True:', 'AttachCasesTest.test_event_waits_for_the_hot_plug'),
     'lock of a created port': Mutation(
         'nova/compute/deleted_ports.py', 'if requested_port_id:', 'if True:',
-        'test_teardown_waits_for_the_attach_2_network'),
+        'DeleteDuringAttachTest.test_event_waits_for_the_hot_plug'),
     'accounting lock': Mutation(
         _IN + 'manager.py', 'with self.accounting.shared(instance.uuid):',
         'if True:',
@@ -54,7 +54,7 @@ MUTATIONS = {
         _IN + 'evidence.py', 'if presence is not Presence.GONE:', 'if False:',
         'test_event_for_a_living_port'),
     'second look at a surplus': Mutation(
-        _IN + 'allocations.py', 'elif surplus and not', 'elif False and',
+        _IN + 'allocations.py', 'elif balance and not', 'elif False and',
         'test_qos_raise_in_flight_2_30'),
     'witness': Mutation(
         _IN + 'sweep.py', 'if not (has_port_witness or', 'if not (True or',

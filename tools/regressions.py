@@ -27,13 +27,19 @@ from vifguard.patching import installer
 
 #: Folders and files under nova/tests/unit and nova/tests/functional.
 SUITES = {
-    'unit': ('compute', 'network', 'virt/libvirt'),
+    'unit': (
+        'compute', 'conductor', 'network', 'virt/libvirt',
+        'virt/test_virt_drivers.py', 'test_conf.py',
+        'test_thread_pool_factory.py',
+    ),
     'functional': (
         'api_sample_tests/test_attach_interfaces.py',
         'api_sample_tests/test_server_external_events.py',
+        'libvirt/test_live_migration.py',
         'libvirt/test_pci_sriov_servers.py',
         'notification_sample_tests',
         'regressions/test_bug_2080531.py',
+        'test_routed_networks.py',
         'test_server_external_events.py',
         'test_servers_resource_request.py',
         'wsgi/test_interfaces.py',

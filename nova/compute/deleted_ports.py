@@ -10,17 +10,12 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
-"""Keep the NIC of a deleted Neutron port from staying in its guest.
-
-A port can be deleted at any point of its attach. So the removal of its NIC
-holds the lock that attach and detach hold, and an attach ends by asking
-Neutron again, since the event may have come before there was a NIC to remove.
-"""
+"""Keep the NIC of a port deleted during its attach out of the guest."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 import contextlib
+import threading
 import typing as ty
 
 from neutronclient.common import exceptions as neutron_client_exc
@@ -34,7 +29,6 @@ from nova.network import model as network_model
 from nova.network import neutron
 from nova import objects
 from nova.objects import fields
-from nova import thread_pool_factory
 
 LOG = logging.getLogger(__name__)
 
@@ -58,31 +52,30 @@ def lock_created_port(
 
 def handle_event(
     context: nova_context.RequestContext, instance: objects.Instance,
-    port_id: str, network_info: network_model.NetworkInfo, remove: Callable,
+    port_id: str, network_info: network_model.NetworkInfo, remove: ty.Callable,
 ) -> None:
     """Call remove() under the port's lock, for network-vif-deleted."""
     # Take the VIF before any wait: a refresh drops a deleted port's VIF.
-    vifs = [vif for vif in network_info if vif['id'] == port_id]
-    if not vifs:
-        return
-    try:
-        with lock(instance.uuid, port_id, blocking=False):
-            remove(context, instance, port_id, vifs)
-    except lockutils.AcquireLockFailedException:
-        # Waiting here would hold up the other events in the batch.
-        _remove_later(context, instance, port_id, vifs, remove)
+    for vif in [vif for vif in network_info if vif['id'] == port_id]:
+        try:
+            with lock(instance.uuid, port_id, blocking=False):
+                _remove_unless_detached(context, instance, vif, remove)
+        except lockutils.AcquireLockFailedException:
+            # Waiting here would hold up the other events in the batch.
+            _remove_later(context, instance, vif, remove)
 
 
 def recheck(
     context: nova_context.RequestContext, instance: objects.Instance,
-    host: str, vif: network_model.VIF, remove: Callable,
+    host: str, vif: network_model.VIF, remove: ty.Callable,
 ) -> None:
     """End an attach: if its port is gone, fail and have the NIC removed."""
+    # The event may be lost, or may have come before there was a NIC.
     try:
         # Not the network API's show_port(), which asks with the user's token.
         neutron.get_client(context, admin=True).show_port(vif['id'])
     except neutron_client_exc.PortNotFoundClient:
-        _remove_later(context, instance, vif['id'], [vif], remove)
+        _remove_later(context, instance, vif, remove)
         error = exception.PortNotFound(port_id=vif['id'])
         compute_utils.notify_about_instance_action(
             context, instance, host, exception=error,
@@ -98,21 +91,31 @@ def recheck(
 
 def _remove_later(
     context: nova_context.RequestContext, instance: objects.Instance,
-    port_id: str, vifs: list[network_model.VIF], remove: Callable,
+    vif: network_model.VIF, remove: ty.Callable,
 ) -> None:
     def remove_when_free() -> None:
+        context.update_store()
         try:
-            with lock(instance.uuid, port_id):
-                # With the row gone, a detach has finished while we waited,
-                # and the port's PCI device may be in another guest by now.
-                row = objects.VirtualInterface.get_by_uuid(context, port_id)
-                if row and row.instance_uuid == instance.uuid:
-                    remove(context, instance, port_id, vifs)
+            with lock(instance.uuid, vif['id']):
+                _remove_unless_detached(context, instance, vif, remove)
         except Exception:
             LOG.exception('Could not remove the NIC of deleted port %s',
-                          port_id, instance=instance)
+                          vif['id'], instance=instance)
 
-    thread_pool_factory.spawn(remove_when_free)
+    # Not in the default pool: a few slow guests would fill it and stop builds.
+    threading.Thread(target=remove_when_free, daemon=True).start()
+
+
+def _remove_unless_detached(
+    context: nova_context.RequestContext, instance: objects.Instance,
+    vif: network_model.VIF, remove: ty.Callable,
+) -> None:
+    compute_utils.refresh_info_cache_for_instance(context, instance)
+    if vif['id'] not in [other['id'] for other in instance.get_network_info()]:
+        row = objects.VirtualInterface.get_by_uuid(context, vif['id'])
+        if row is None or row.instance_uuid != instance.uuid:
+            return  # A detach has freed its VF, which another guest may have.
+    remove(context, instance, vif['id'], [vif])
 
 
 def drop_from_cache(

@@ -67,11 +67,21 @@ def restore_if_missing(
     instance: objects.Instance, port_id: str,
 ) -> None:
     """Let a detach find a port that Neutron says is the instance's."""
-    if all(vif['id'] != port_id for vif in instance.get_network_info()):
-        try:
-            port = network_api.show_port(context, port_id)['port']
-            if port['device_id'] == instance.uuid:
-                restore(network_api, context, instance, [port_id])
-        except Exception as exc:
-            LOG.warning('Could not look for port %(port)s: %(error)r',
-                        {'port': port_id, 'error': exc}, instance=instance)
+    if any(vif['id'] == port_id for vif in instance.get_network_info()):
+        return
+    try:
+        client = neutron.get_client(context, admin=True)
+        port = client.show_port(port_id)['port']
+        if port['device_id'] != instance.uuid:
+            return
+        profile = neutron.get_binding_profile(port)
+        if (profile.get('pci_slot') or profile.get('allocation')) and not (
+                objects.VirtualInterface.get_by_uuid(context, port_id)):
+            # Those were freed with the row. A detach would free them again,
+            # at the cost of whoever has them now.
+            network_api._unbind_ports(context, [port_id], client, client)
+        else:
+            restore(network_api, context, instance, [port_id])
+    except Exception as exc:
+        LOG.warning('Could not look for port %(port)s: %(error)r',
+                    {'port': port_id, 'error': exc}, instance=instance)

@@ -57,7 +57,8 @@ class Stage(enum.Enum):
     CLAIMING = 'claiming'  # An attach may have claimed resources.
     BINDING = 'binding'  # It may have bound the user's port.
     CREATED = 'created'  # It has created a port, and may have bound it.
-    DETACHING = 'detaching'  # The NIC is leaving. The port may be bound.
+    REMOVING = 'removing'  # A detach has asked the guest for the NIC.
+    DETACHING = 'detaching'  # The NIC has left. The port may be bound.
     DETACHED = 'detached'  # The port has been unbound or deleted.
 
 
@@ -72,8 +73,8 @@ class Record:
     gone: bool = False
     stage: Stage | None = None
     since: float = dataclasses.field(default_factory=time.time)
-    # The driver has unplugged the VIF since it last plugged it. Not stored.
-    unplugged: bool = False
+    # When the driver unplugged the VIF, if it has since the plug. Not stored.
+    unplugged: float | None = None
 
     @property
     def vif(self) -> network_model.VIF | None:
@@ -182,23 +183,26 @@ class VIFRecords:
                 self._put(port_id, Record(instance_uuid, port_id))
 
     def plugging(self, instance_uuid: str, vif: network_model.VIF) -> None:
-        """Note a plug. It ends an attach, and calls off a failed detach."""
+        """Note a plug. A mark outlives it, and so does a stage."""
         # A VIF that is not bound cannot be plugged, nor say what to unplug.
         if vif['type'] in (None, network_model.VIF_TYPE_UNBOUND,
                            network_model.VIF_TYPE_BINDING_FAILED):
             return
         with _lock(vif['id']):
+            new = Record(instance_uuid, vif['id'], jsonutils.dumps(vif))
             old = self.get(instance_uuid, vif['id'])
-            detached = old is not None and old.stage is Stage.DETACHED
-            self._put(vif['id'], Record(
-                instance_uuid, vif['id'], jsonutils.dumps(vif),
-                bool(old and old.gone), Stage.DETACHED if detached else None))
+            if old:
+                # But a guest that is rebuilt with a NIC that it had refused
+                # to give up has a working NIC again.
+                mended = old.stage is Stage.REMOVING and old.unplugged
+                new.gone, new.stage = old.gone, None if mended else old.stage
+            self._put(vif['id'], new)
 
     def unplugged(self, instance_uuid: str, vif: network_model.VIF) -> None:
         """Note an unplug. The guest may still have the NIC."""
         record = self.get(instance_uuid, vif['id'])
         if record:
-            record.unplugged = True
+            record.unplugged = time.time()
 
     def reach(
         self, instance_uuid: str, port_id: str, stage: Stage | None,

@@ -1,8 +1,11 @@
 ---
 fixes:
   - |
-    Deleting a port in Neutron while it is being attached to an instance no
-    longer leaves the guest with a NIC that no API shows or can remove. The
-    attach request now fails with ``404 Not Found``, and the NIC is removed.
-    Each attach makes one more request to Neutron for this. Detaching a port
+    When a port is deleted in Neutron while it is being attached to an
+    instance, the attach now fails and the NIC is removed from the guest. It
+    used to stay, and no API showed it. Each attach makes one more request to
+    Neutron for this.
+
+    As for any deleted port, the removal is tried once, and the port's PCI
+    device and placement allocation stay with the instance. Detaching a port
     before deleting it remains the supported order.

@@ -74,10 +74,11 @@ def _providers(
     return {placed} if isinstance(placed, str) else set(placed.values())
 
 
-def _surplus(
+def _balance(
     allocations: dict[str, ty.Any], held: list[tuple[str, str]],
     ports: list[dict[str, ty.Any]],
 ) -> dict[tuple[str, str], int]:
+    """Return how much more is held than these ports need, if it differs."""
     # An admin gets the key even for a port that asks for nothing.
     if any(constants.RESOURCE_REQUEST not in port for port in ports):
         raise tasks.Wait(
@@ -94,7 +95,7 @@ def _surplus(
     spare = {
         (provider, rc): allocations[provider]['resources'][rc] -
         needed[provider, rc] - needed[None, rc] for provider, rc in held}
-    return {key: amount for key, amount in spare.items() if amount > 0}
+    return {key: amount for key, amount in spare.items() if amount}
 
 
 class Allocations:
@@ -125,7 +126,8 @@ class Allocations:
                 key.endswith(':' + rc) for key in instance.flavor.extra_specs)]
         if not held:
             return
-        surplus = _surplus(consumer['allocations'], held, neighbours())
+        balance = _balance(consumer['allocations'], held, neighbours())
+        surplus = {key: max(amount, 0) for key, amount in balance.items()}
         if task.allocation is not None:
             surplus = {
                 (provider, rc): min(
@@ -133,8 +135,8 @@ class Allocations:
                 for (provider, rc), amount in surplus.items()}
         # When a port's QoS policy changes, Neutron raises the allocation
         # first and commits the port after. In between it looks like surplus.
-        elif surplus and not task.seen_twice(
-                (consumer['consumer_generation'], surplus)):
+        elif balance and not task.seen_twice(
+                (consumer['consumer_generation'], balance)):
             raise tasks.Wait(tasks.Cause.PLACEMENT_CHECK)
         self._subtract(context, instance, record.port_id, consumer, surplus)
         task.allocation = {}

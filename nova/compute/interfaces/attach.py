@@ -47,6 +47,8 @@ class Attach:
     # A request for a port that is attached already fails, and must have no
     # say in that NIC's fate.
     is_new: bool
+    # Whether the next two are known.
+    has_claimed: bool = False
     allocation: dict[str, ty.Any] = dataclasses.field(default_factory=dict)
     pci_device: objects.PciDevice | None = None
     # BINDING or CREATED, once Neutron may have been changed.
@@ -75,7 +77,8 @@ class Attaches:
     ) -> None:
         """Clear what an earlier request for the same port has left."""
         record = port_id and self._records.get(instance.uuid, port_id)
-        if record and record.stage:
+        # A port whose NIC the guest has kept is in use, and is refused.
+        if record and record.stage not in (None, Stage.REMOVING):
             worker = self._interfaces.worker
             worker.task(instance.uuid, record.port_id).retried = True
             worker.attempt(context, instance.uuid, record.port_id)
@@ -114,6 +117,7 @@ class Attaches:
     ) -> None:
         attach = self._in_flight.get((instance.uuid, port_id))
         if attach:
+            attach.has_claimed = True
             attach.allocation, attach.pci_device = allocation or {}, pci_device
 
     def _before_binding(
@@ -140,25 +144,22 @@ class Attaches:
         with deleted_ports.lock_created_port(instance.uuid, port_id, vif):
             try:
                 self._make_way(context, instance, vif)
-                self._records.reach(instance.uuid, vif['id'], None)
+                if not self._interfaces.sees_every_plug:
+                    # After a failure, nothing could tell if the NIC works.
+                    self._records.reach(instance.uuid, vif['id'], None)
                 yield
             except exception.NovaException:
                 attach.driver_failed = True
                 # The manager is about to free the port and its VF, and a call
-                # can add the NIC and then lose its connection.
+                # can take effect and then lose its connection.
                 with contextlib.suppress(Exception):
-                    if self._interfaces.nics.has(instance, vif):
+                    if self._interfaces.nics.can_verify(instance, vif):
                         self._interfaces.nics.detach(context, instance, vif)
                 self._records.reach(instance.uuid, vif['id'], Stage.DETACHING)
                 self._interfaces.worker.task(
                     instance.uuid, vif['id']).nic_removed = True
                 raise
-            except Exception:
-                # Only a driver that reports its plugs can look for the NIC.
-                if attach.is_new and self._interfaces.sees_every_plug:
-                    self._records.reach(
-                        instance.uuid, vif['id'], attach.binding)
-                raise
+            self._records.reach(instance.uuid, vif['id'], None)
         attach.in_guest = True
 
     def _make_way(
@@ -182,6 +183,7 @@ class Attaches:
                 context, instance, vif['id']) is Presence.GONE:
             raise exception.PortNotFound(port_id=vif['id'])
         for twin in dead_twins:
+            self._interfaces.mark(instance, twin)
             self._interfaces.remove_nic_now(context, instance, twin)
 
     def _failed(
@@ -204,7 +206,8 @@ class Attaches:
                 task.allocation = {
                     provider: allocation['resources']
                     for provider, allocation in attach.allocation.items()}
-        elif not attach.driver_failed:
+        # The manager undoes a claim itself if that fails as it expects.
+        elif attach.has_claimed or isinstance(exc, exception.NovaException):
             self._release_claims(context, instance, attach)
         if not gone:
             return None

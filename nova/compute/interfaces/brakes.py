@@ -73,8 +73,9 @@ class Sighting:
 
 class Brakes:
 
-    def __init__(self, holds: dict[tuple[str, str], tasks.Task]) -> None:
-        self._holds = holds
+    def __init__(self) -> None:
+        # Ports that Neutron lacks, but that were not admitted, and why.
+        self.holds: dict[tuple[str, str], tasks.Task] = {}
         self._before: dict[tuple[str, str], Sighting] = {}
         # Once too many, these stay held while the others return one by one.
         self._too_many: set[tuple[str, str]] = set()
@@ -84,6 +85,10 @@ class Brakes:
 
     def forget_sightings(self) -> None:
         self._before = {}
+
+    def has_doubted(self, key: tuple[str, str]) -> bool:
+        """Tell whether either brake has held this port, which is missing."""
+        return key in self._too_many or (key, Cause.TRAFFIC) in self._warned
 
     def admit(
         self, sightings: list[Sighting], approved: Collection[str] = (),
@@ -105,8 +110,8 @@ class Brakes:
                 # A sweep on request must not shorten the time of silence.
                 remembered[now.key] = now if periodic else before or now
         held = {now.key for now in sightings if now.record not in admitted}
-        for key in set(self._holds) - held:
-            del self._holds[key]
+        for key in set(self.holds) - held:
+            del self.holds[key]
         self._warned = {entry for entry in self._warned if entry[0] in held}
         self._before = remembered
         return admitted
@@ -132,7 +137,7 @@ class Brakes:
             return Cause.LOG_ONLY
         if self.operator_hold:
             return Cause.OPERATOR_HOLD
-        had_traffic = self._holds[now.key].cause is Cause.TRAFFIC
+        had_traffic = self.holds[now.key].cause is Cause.TRAFFIC
         if now.in_use and (now.received_packets != before.received_packets or
                            had_traffic and not periodic):
             return Cause.TRAFFIC
@@ -141,7 +146,7 @@ class Brakes:
         return None
 
     def _hold(self, key: tuple[str, str], cause: tasks.Cause) -> None:
-        hold = self._holds.setdefault(key, tasks.Task(time.time()))
+        hold = self.holds.setdefault(key, tasks.Task(time.time()))
         hold.attempts += 1
         hold.cause = cause
         if cause in WARNINGS and (key, cause) not in self._warned:

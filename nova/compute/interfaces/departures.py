@@ -21,9 +21,9 @@ from __future__ import annotations
 
 from oslo_log import log as logging
 
+from nova.compute.interfaces import guest
 from nova.compute.interfaces import servers
 from nova import context as nova_context
-from nova.network import model as network_model
 from nova import objects
 from nova.virt import driver as virt_driver
 from nova.virt import vif_records
@@ -81,7 +81,7 @@ class Departures:
         instance = objects.Instance(uuid=record.instance_uuid, id=0)
         if (vif is None or record.unplugged or
                 # Its VF was freed with the guest, and an unplug resets a VF.
-                vif['vnic_type'] != network_model.VNIC_TYPE_NORMAL or
+                guest.is_vf(vif) or
                 self._has_new_owner_here(context, record)):
             return self._records.release(record)
         return self._records.release(

@@ -65,7 +65,9 @@ class Detaches:
         # release. And another request may save the port back from its older
         # copy of the instance.
         if (vif and vif.has_allocation() or
-                self._interfaces.accounting.has_overlapped(instance.uuid)):
+                self._interfaces.accounting.has_overlapped(instance.uuid) or
+                # An operation has plugged it again.
+                self._interfaces.sees_every_plug and not record.unplugged):
             self._records.reach(instance.uuid, port_id, Stage.DETACHED)
         elif record.stage is Stage.DETACHING and not record.gone:
             self._records.release(record)
@@ -84,11 +86,13 @@ class Detaches:
         plugged = (record and record.vif) or vif
         stage = Stage.DETACHING
         if self._interfaces.nics.has(instance, plugged):
-            try:
-                self._interfaces.nics.detach(context, instance, plugged)
-            except exception.InstanceNotRunning:
-                # The guest is shutting down. The teardown will look again.
-                stage = Stage.DETACHED
+            # The teardown will look again. For a NIC that cannot be removed
+            # now, the detach goes on, as it always has.
+            stage = Stage.DETACHED
+            if self._interfaces.driver.has_vif(instance, plugged):
+                with contextlib.suppress(exception.InstanceNotRunning):
+                    self._interfaces.nics.detach(context, instance, plugged)
+                    stage = Stage.DETACHING
         self._records.reach(instance.uuid, vif['id'], stage)
         self._records.identify(instance.uuid, vif)
         task = self._interfaces.worker.task(instance.uuid, vif['id'])

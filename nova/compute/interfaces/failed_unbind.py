@@ -21,15 +21,14 @@ from nova.virt import vif_records
 
 
 def register(interfaces: manager.InterfaceManager) -> None:
-    """Have the teardown unbind the port.
-
-    It is never deleted: the cache, which says who made it, may be wrong.
-    """
-    def unbind(
+    """Have the teardown unbind or delete the port, as the detach meant to."""
+    def free(
         context: nova_context.RequestContext, record: vif_records.Record,
     ) -> None:
+        vif = record.vif
         port_release.release(
             interfaces.network_api, context, record.instance_uuid,
-            interfaces.host, record.port_id)
+            interfaces.host, record.port_id,
+            delete=bool(vif and vif['preserve_on_delete'] is False))
 
-    interfaces.teardown.finishers[vif_records.Stage.DETACHING] = unbind
+    interfaces.teardown.finishers[vif_records.Stage.DETACHING] = free

@@ -35,6 +35,11 @@ def cached_vif(
     return None
 
 
+def is_vf(vif: network_model.VIF) -> bool:
+    """Tell whether the VIF has a host device that is claimed for it."""
+    return vif['vnic_type'] != network_model.VNIC_TYPE_NORMAL
+
+
 def _bare_vif(row: objects.VirtualInterface) -> network_model.VIF:
     """Return a VIF that fits no device, but by whose MAC one can be seen."""
     return network_model.VIF(
@@ -69,13 +74,54 @@ class GuestNICs:
             _bare_vif(row))
 
     def has(self, instance: objects.Instance, vif: network_model.VIF) -> bool:
-        return bool(self._driver.has_vif(instance, vif))
+        """Tell whether the guest has a NIC that is, or may be, the VIF's."""
+        return bool(self._driver.has_vif(
+            instance, vif, self._others(instance, vif)))
+
+    def can_verify(
+        self, instance: objects.Instance, vif: network_model.VIF | None,
+    ) -> bool:
+        return vif is None or self._driver.has_vif(instance, vif) is not None
 
     def detach(
         self, context: nova_context.RequestContext, instance: objects.Instance,
-        vif: network_model.VIF,
+        vif: network_model.VIF, unplug: bool = True,
     ) -> bool:
         """Have the driver remove the NIC, sparing those of living ports."""
+        return self._driver.remove_vif(
+            context, instance, vif, self._others(instance, vif), unplug)
+
+    def remove(
+        self, context: nova_context.RequestContext, instance: objects.Instance,
+        vif: network_model.VIF | None, task: tasks.Task, unplug: bool = True,
+    ) -> None:
+        """Remove the NIC for a teardown. It can be repeated."""
+        task.reported = False
+        # A driver that cannot look into its guest may fail a second detach.
+        if vif is None or (
+                task.nic_removed and not self.can_verify(instance, vif)):
+            return
+        try:
+            removed = self.detach(context, instance, vif, unplug)
+        except exception.InstanceNotRunning:
+            raise tasks.Wait(
+                tasks.Cause.SERVER_STATE,
+                _('The guest is neither running nor shut off.'))
+        except exception.NovaException:
+            # With no row it was detached already: nova's own deletes send
+            # the event too.
+            if self.can_verify(instance, vif) or (
+                    objects.VirtualInterface.get_by_uuid(context, vif['id'])):
+                raise
+            return
+        if removed and not task.nic_removed:
+            task.nic_removed = True
+            for observer in self.observers:
+                observer(instance, vif['id'])
+
+    def _others(
+        self, instance: objects.Instance, vif: network_model.VIF,
+    ) -> list[network_model.VIF]:
         others = {other['id']: other for other in instance.get_network_info()}
         for record in self._records.of(instance.uuid):
             if record.needs_teardown and (record.gone or not record.vif):
@@ -84,33 +130,4 @@ class GuestNICs:
             elif record.vif:
                 others[record.port_id] = record.vif
         others.pop(vif['id'], None)
-        return self._driver.remove_vif(
-            context, instance, vif, list(others.values()))
-
-    def remove(
-        self, context: nova_context.RequestContext, instance: objects.Instance,
-        vif: network_model.VIF | None, task: tasks.Task,
-    ) -> None:
-        """Remove the NIC and the plug for a teardown. It can be repeated."""
-        task.reported = False
-        # A driver that cannot look into its guest may fail a second detach.
-        if vif is None or (task.nic_removed and
-                           self._driver.has_vif(instance, vif) is None):
-            return
-        try:
-            removed = self.detach(context, instance, vif)
-        except exception.InstanceNotRunning:
-            raise tasks.Wait(
-                tasks.Cause.SERVER_STATE,
-                _('The guest is neither running nor shut off.'))
-        except exception.NovaException:
-            # With no row it was detached already: nova's own deletes send
-            # the event too.
-            if self._driver.has_vif(instance, vif) is not None or (
-                    objects.VirtualInterface.get_by_uuid(context, vif['id'])):
-                raise
-            return
-        if removed and not task.nic_removed:
-            task.nic_removed = True
-            for observer in self.observers:
-                observer(instance, vif['id'])
+        return list(others.values())

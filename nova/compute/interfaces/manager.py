@@ -23,7 +23,6 @@ from nova.compute.interfaces import departures
 from nova.compute.interfaces import guest
 from nova.compute.interfaces import locks
 from nova.compute.interfaces import resources
-from nova.compute.interfaces import tasks
 from nova.compute.interfaces import teardown
 from nova.compute.interfaces import worker
 from nova.compute import resource_tracker
@@ -61,8 +60,6 @@ class InterfaceManager:
             self.records, self.teardown.attempt, self.departures.review)
         # Whether the records have all that is plugged on this host.
         self.sees_every_plug = False
-        # Ports that Neutron lacks, but that the sweep has not marked, and why.
-        self.holds: dict[tuple[str, str], tasks.Task] = {}
 
     def init_host(self) -> None:
         self.records.load(self.host)
@@ -122,8 +119,7 @@ class InterfaceManager:
         self, context: nova_context.RequestContext, instance: objects.Instance,
         port_id: str,
     ) -> None:
-        """Remove a deleted port's NIC in this thread. It raises nothing."""
-        self.records.mark(instance.uuid, port_id)
+        """Remove a marked port's NIC in this thread. It raises nothing."""
         try:
             self.teardown.remove_nic_now(
                 context, instance, port_id,

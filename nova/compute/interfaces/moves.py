@@ -27,8 +27,8 @@ from oslo_log import log as logging
 from nova.compute import deleted_ports
 from nova.compute.interfaces import guest
 from nova.compute.interfaces import manager
-from nova.compute.interfaces import tasks
 from nova.compute import utils as compute_utils
+from nova.compute import vm_states
 from nova import context as nova_context
 from nova import exception
 from nova.i18n import _
@@ -41,9 +41,6 @@ from nova.virt import vif_records
 LOG = logging.getLogger(__name__)
 
 Presence = port_presence.Presence
-# The sweep has seen a reason to doubt Neutron, or was told to remove nothing.
-DOUBTS = (tasks.Cause.TRAFFIC, tasks.Cause.LIMIT, tasks.Cause.OPERATOR_HOLD,
-          tasks.Cause.LOG_ONLY)
 
 
 @contextlib.contextmanager
@@ -67,6 +64,10 @@ class Moves:
     def __init__(self, interfaces: manager.InterfaceManager) -> None:
         self._interfaces = interfaces
         self._records = interfaces.records
+        # Tells whether a missing port may lose its NIC with no event.
+        self.may_remove_unreported: Callable[
+            [nova_context.RequestContext, objects.Instance,
+             vif_records.Record], bool] = lambda *args: False
 
     def before_rebuilding(
         self, context: nova_context.RequestContext, instance: objects.Instance,
@@ -103,7 +104,8 @@ class Moves:
         self.before_rebuilding(context, instance)
         for port_id in [record.port_id
                         for record in self._records.of(instance.uuid)
-                        if record.needs_teardown]:
+                        if record.needs_teardown and
+                        self._interfaces.sees_every_plug]:
             with _best_effort(instance), deleted_ports.lock(
                     instance.uuid, port_id):
                 record = self._records.get(instance.uuid, port_id)
@@ -124,7 +126,7 @@ class Moves:
         if wrong:
             raise exception.MigrationPreCheckError(reason=_(
                 'The NICs of the guest and its ports in Neutron disagree '
-                'about %s. Try again.') % ', '.join(sorted(wrong)))
+                'about %s. Try again later.') % ', '.join(sorted(wrong)))
 
     def _mismatches(
         self, context: nova_context.RequestContext, instance: objects.Instance,
@@ -139,11 +141,21 @@ class Moves:
         gone = self._compare(context, instance)
         nics, wrong = self._interfaces.nics, []
         for record in self._records.of(instance.uuid):
-            if record.port_id not in copied and record.port_id not in gone:
-                vif = nics.find_vif(context, instance, record)
-                if vif and nics.has(instance, vif):
-                    wrong.append(record.port_id)
+            if record.port_id in copied:
+                continue
+            vif = nics.find_vif(context, instance, record)
+            if vif and nics.has(instance, vif) and not (
+                    record.port_id in gone and
+                    self._condemn(context, instance, record) and
+                    self._may_let_go(instance, record)):
+                wrong.append(record.port_id)
         return wrong
+
+    def _may_let_go(
+        self, instance: objects.Instance, record: vif_records.Record,
+    ) -> bool:
+        task = self._interfaces.worker.task(instance.uuid, record.port_id)
+        return instance.vm_state != vm_states.PAUSED and not task.refused
 
     def _check(
         self, context: nova_context.RequestContext, instance: objects.Instance,
@@ -152,20 +164,31 @@ class Moves:
         with _best_effort(instance):
             for port_id in self._compare(context, instance):
                 record = self._records.get(instance.uuid, port_id)
-                if record and is_in_the_way(record):
+                if (record and is_in_the_way(record) and
+                        self._condemn(context, instance, record)):
                     self._interfaces.remove_nic_now(context, instance, port_id)
+
+    def _condemn(
+        self, context: nova_context.RequestContext, instance: objects.Instance,
+        record: vif_records.Record,
+    ) -> bool:
+        """Mark a missing port if that is safe. Return whether it is marked."""
+        if not record.gone:
+            if not self.may_remove_unreported(context, instance, record):
+                return False
+            self._interfaces.mark(instance, record.port_id)
+        return True
 
     def _compare(
         self, context: nova_context.RequestContext, instance: objects.Instance,
     ) -> list[str]:
-        """Put living ports back into the cache, and list the deleted ones."""
+        """Put living ports back into the cache, and list the missing ones."""
         if not self._interfaces.sees_every_plug:
             return []
         records = self._records.of(instance.uuid)
-        if {vif['id'] for vif in instance.get_network_info()} == {
-                record.port_id for record in records
-                if not record.needs_teardown} == {
-                record.port_id for record in records}:
+        cached = {vif['id'] for vif in instance.get_network_info()}
+        if (cached == {record.port_id for record in records} and
+                not any(record.needs_teardown for record in records)):
             return []
         compute_utils.refresh_info_cache_for_instance(context, instance)
         gone, lost = [], []
@@ -175,9 +198,8 @@ class Moves:
             presence = self._interfaces.ask(context, instance, record.port_id)
             if presence is Presence.OURS and not record.stage:
                 lost.append(record)
-            elif (presence is Presence.GONE and
-                  not self._is_held(instance, record.port_id) or
-                  presence is Presence.UNKNOWN and record.gone):
+            elif presence is Presence.GONE or (
+                    presence is Presence.UNKNOWN and record.gone):
                 gone.append(record.port_id)
         if lost:
             self._restore(context, instance, lost)
@@ -196,9 +218,3 @@ class Moves:
             rows.intersection(record.port_id for record in records),
             created_by_nova=[vif['id'] for vif in vifs
                              if vif and not vif['preserve_on_delete']])
-
-    def _is_held(self, instance: objects.Instance, port_id: str) -> bool:
-        record = self._records.get(instance.uuid, port_id)
-        hold = self._interfaces.holds.get((instance.uuid, port_id))
-        return bool(hold and hold.cause in DOUBTS and
-                    not (record and record.gone))

@@ -29,8 +29,8 @@ def look_again_if_needed(
     """End a detach that has freed its port.
 
     A hard reboot that read the network info before the unbind rebuilds the
-    guest with the NIC. Either it has plugged the port by now, or it is still
-    under way. In both cases the teardown looks again once it is over.
+    guest with the NIC. If it has plugged the port by now, the record shows
+    that. If it is still under way, the teardown has to look when it is over.
     """
     if not interfaces.sees_every_plug or guest.cached_vif(instance, port_id):
         return
@@ -39,8 +39,6 @@ def look_again_if_needed(
             context, instance.uuid, expected_attrs=[]).task_state
     except exception.InstanceNotFound:
         return
-    # Read second, or the operation could plug and end between the two.
-    record = interfaces.records.get(instance.uuid, port_id)
-    if busy or (record and record.state is vif_records.State.PLUGGED):
+    if busy:
         interfaces.records.reach(
             instance.uuid, port_id, vif_records.Stage.DETACHED)

@@ -93,19 +93,10 @@ class Resources:
         self, context: nova_context.RequestContext, instance: objects.Instance,
         record: vif_records.Record, task: tasks.Task,
     ) -> None:
-        """Release the allocation, row, device metadata and PCI device.
+        """Release the device metadata, row, PCI device and allocation.
 
-        The PCI device goes late. Until then nobody else can be given it, so a
-        teardown that has to be repeated cannot take it from its next user.
+        The allocation goes last, since it may have to wait for long.
         """
-        self._allocations.release(
-            context, instance, record, task,
-            lambda: self._neighbours(context, instance, record))
-        arq_uuid = _profile(record).get('arq_uuid')
-        if arq_uuid:
-            self._allocations.release_accelerator(
-                context, instance, record.port_id, arq_uuid)
-
         with self._alone_at_rest(context, instance.uuid) as current:
             requests, unused = self._pci_leftovers(current, record)
             rows = objects.VirtualInterfaceList.get_by_instance_uuid(
@@ -116,6 +107,7 @@ class Resources:
                 if row.uuid == record.port_id:
                     row.destroy()
             self._driver.update_vif_metadata(current)
+        task.vf_is_free = task.vf_is_free or bool(unused)
         # Not under that lock: the resource tracker holds its own across its
         # calls to placement.
         for device in unused:
@@ -130,6 +122,14 @@ class Resources:
                     request for request in current.pci_requests.requests
                     if request.request_id not in requests]
                 current.save()
+
+        self._allocations.release(
+            context, instance, record, task,
+            lambda: self._neighbours(context, instance, record))
+        arq_uuid = _profile(record).get('arq_uuid')
+        if arq_uuid:
+            self._allocations.release_accelerator(
+                context, instance, record.port_id, arq_uuid)
 
     @contextlib.contextmanager
     def _alone_at_rest(
@@ -161,7 +161,9 @@ class Resources:
             (vif['id'] for vif in instance.get_network_info()),
             (row.uuid for row in objects.VirtualInterfaceList.
              get_by_instance_uuid(context, instance.uuid)))
-        leaving = {other.port_id for other in others if other.needs_teardown}
+        vifs = [*instance.get_network_info(), *(r.vif for r in others)]
+        in_use = {vif['id'] for vif in vifs if vif and vif.has_allocation()}
+        in_use -= {other.port_id for other in others if other.needs_teardown}
         client = neutron.get_client(context, admin=True)
         ports = []
         for port_id in sorted(port_ids - {record.port_id}):
@@ -173,7 +175,7 @@ class Resources:
                 raise tasks.Wait(
                     tasks.Cause.NEUTRON_UNKNOWN,
                     _('Neutron did not say what the other ports need.'))
-            elif port_id not in leaving:
+            elif port_id in in_use:
                 # It may come back with a restore of Neutron's database.
                 raise tasks.Wait(
                     tasks.Cause.PLACEMENT_CHECK,

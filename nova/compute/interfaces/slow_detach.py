@@ -21,6 +21,13 @@ from nova.compute.interfaces import manager
 from nova import objects
 from nova.virt import vif_records
 
+Stage = vif_records.Stage
+
+
+def register(interfaces: manager.InterfaceManager) -> None:
+    finishers = interfaces.teardown.finishers
+    finishers[Stage.REMOVING] = finishers[Stage.DETACHING]
+
 
 @contextlib.contextmanager
 def finished_later(
@@ -33,11 +40,28 @@ def finished_later(
     looks attached but is dead, so the teardown keeps asking the guest. A hard
     reboot plugs the port again, which calls the detach off.
     """
+    if not interfaces.sees_every_plug:
+        yield
+        return
+    # Already now, since the service may die halfway.
+    interfaces.records.reach(instance.uuid, port_id, Stage.REMOVING)
     try:
         yield
     except Exception:
-        record = interfaces.records.get(instance.uuid, port_id)
-        if record and record.unplugged:
-            interfaces.records.reach(
-                instance.uuid, port_id, vif_records.Stage.DETACHING)
+        begun = _has_begun(interfaces, instance, port_id)
+        interfaces.records.reach(
+            instance.uuid, port_id, Stage.REMOVING if begun else None)
         raise
+
+
+def _has_begun(
+    interfaces: manager.InterfaceManager, instance: objects.Instance,
+    port_id: str,
+) -> bool:
+    """Tell whether a detach that failed is known to have broken the NIC."""
+    record = interfaces.records.get(instance.uuid, port_id)
+    vif = record and record.vif
+    with contextlib.suppress(Exception):
+        return bool(record and vif and (
+            record.unplugged or not interfaces.nics.has(instance, vif)))
+    return False

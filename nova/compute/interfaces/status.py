@@ -140,7 +140,8 @@ class Status:
 
     def _pending(self) -> list[dict[str, ty.Any]]:
         interfaces = self._interfaces
-        waiting = {key: hold for key, hold in dict(interfaces.holds).items()
+        holds = dict(self._sweep.brakes.holds)
+        waiting = {key: hold for key, hold in holds.items()
                    if interfaces.records.get(*key)}
         for record in interfaces.records.all():
             key = (record.instance_uuid, record.port_id)

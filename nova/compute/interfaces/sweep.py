@@ -32,13 +32,13 @@ import typing as ty
 from oslo_log import log as logging
 
 from nova.compute.interfaces import brakes
+from nova.compute.interfaces import guest
 from nova.compute.interfaces import manager
 from nova.compute.interfaces import servers
 from nova.compute.interfaces import tasks
 import nova.conf
 from nova import context as nova_context
 from nova.network import constants
-from nova.network import model as network_model
 from nova.network import neutron
 from nova.network import port_presence
 from nova import objects
@@ -49,6 +49,8 @@ LOG = logging.getLogger(__name__)
 
 # Unanswered questions after which a sweep takes Neutron to be down.
 MAX_UNKNOWN = 5
+# How long to watch a NIC for packets, when an operation is waiting.
+LISTEN_SECONDS = 2
 
 
 class Sweep:
@@ -56,7 +58,7 @@ class Sweep:
     def __init__(self, interfaces: manager.InterfaceManager) -> None:
         self._interfaces = interfaces
         self._records = interfaces.records
-        self.brakes = brakes.Brakes(interfaces.holds)
+        self.brakes = brakes.Brakes()
         self._starting = threading.Lock()
         self._running: futures.Future | None = None
         # Kept from sweep to sweep, since each new one logs a warning.
@@ -73,6 +75,33 @@ class Sweep:
     def is_enabled(self) -> bool:
         return (self._interfaces.sees_every_plug and
                 CONF.compute.orphaned_interface_action != 'noop')
+
+    @property
+    def _may_act(self) -> bool:
+        return (CONF.compute.orphaned_interface_action == 'reap' and
+                not self.brakes.operator_hold)
+
+    def admit_at_once(
+        self, context: nova_context.RequestContext, instance: objects.Instance,
+        record: vif_records.Record,
+    ) -> bool:
+        """Apply the brakes to a missing port whose NIC would fail a move."""
+        if not self._may_act or self.brakes.has_doubted(
+                (instance.uuid, record.port_id)):
+            return False
+        plugged = {other.port_id for other in self._records.all()
+                   if other.state is vif_records.State.PLUGGED}
+        missing = plugged.difference(port_presence.list_ports(
+            neutron.get_client(context, admin=True), plugged))
+        if 0 <= CONF.compute.orphaned_interface_limit < len(
+                missing | {record.port_id}):
+            return False
+        before, after = brakes.Sighting(record), brakes.Sighting(record)
+        self._look_at_nic(context, before)
+        if before.received_packets is not None:
+            time.sleep(LISTEN_SECONDS)
+            self._look_at_nic(context, after)
+        return before.received_packets == after.received_packets
 
     def start(
         self, context: nova_context.RequestContext,
@@ -111,8 +140,7 @@ class Sweep:
         periodic: bool,
     ) -> int:
         guests = set(self._interfaces.driver.list_instance_uuids())
-        may_act = (CONF.compute.orphaned_interface_action == 'reap' and
-                   not self.brakes.operator_hold)
+        may_act = self._may_act
         self._import_rows(context, guests)
         for uuid in {r.instance_uuid for r in self._records.all()} - guests:
             with self._isolated(uuid):
@@ -209,8 +237,7 @@ class Sweep:
         # During an operation, the guest may lack a NIC that it is to get back.
         sighting.in_use = bool(
             nics.has(instance, vif) or instance.task_state or
-            vif.has_allocation() or
-            vif['vnic_type'] != network_model.VNIC_TYPE_NORMAL)
+            vif.has_allocation() or guest.is_vf(vif))
 
     def _review_disowned(
         self, context: nova_context.RequestContext, record: vif_records.Record,

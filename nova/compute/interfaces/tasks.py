@@ -70,6 +70,11 @@ class Task:
     # done about the NIC yet. That is as much as nova has always acted on.
     reported: bool = False
     nic_removed: bool = False
+    refused: bool = False
+    # Then it may have a new user, and the guest must not be touched again.
+    vf_is_free: bool = False
+    # The instance's state when the last attempt had to wait for it to end.
+    waits_in: str | None = None
     # The port is being attached again after a failure.
     retried: bool = False
     # The port's allocation by provider and class, if an attach knows it.

@@ -116,12 +116,13 @@ class Teardown:
         if instance is None or servers.has_left(instance, self._host):
             self._hand_over(context, instance, record, task)
             return
-        waits_for = servers.describe(instance)
-        if not instance.task_state and task.detail == waits_for:
+        if not instance.task_state and instance.vm_state == task.waits_in:
             # Still suspended, say. That can last for months.
-            raise tasks.Wait(Cause.SERVER_STATE, waits_for)
+            self._wait_for(instance, task)
+        task.waits_in = None
 
-        vif = self._nics.find_vif(context, instance, record)
+        vif = None if task.vf_is_free else self._nics.find_vif(
+            context, instance, record)
         clear = self._clear_deleted if record.gone else self._clear_unfinished
         if not clear(context, instance, record, vif, task):
             return
@@ -132,11 +133,17 @@ class Teardown:
         instance = servers.load(context, instance.uuid)
         if instance is None:
             raise tasks.Wait(Cause.QUEUED)
-        self._require_rest(instance)
-        if vif and self._nics.has(instance, vif):
-            self._nics.remove(context, instance, vif, task)
+        if not servers.is_at_rest(instance, self._host):
+            self._wait_for(instance, task)
+        # A VF can be unplugged only now, while it is still the instance's.
+        is_vf = bool(vif and guest.is_vf(vif))
+        if vif and (self._nics.has(instance, vif) or
+                    is_vf and not record.unplugged):
+            self._nics.remove(
+                context, instance, vif, task, unplug=record.gone or is_vf)
         self._resources.release(context, instance, record, task)
-        self._finish(self._records.release(record), record)
+        self._finish(self._records.release(record) if record.gone
+                     else self._departures.release(context, record), record)
 
     def _clear_deleted(
         self, context: nova_context.RequestContext, instance: objects.Instance,
@@ -153,10 +160,11 @@ class Teardown:
             self._drop_from_cache(context, instance, record.port_id)
             for observer in self.observers:
                 observer(instance, record.port_id)
-            if not self._may_remove_nic(instance, task):
+            # Only a driver that can verify gains anything by waiting.
+            if not self._may_remove_nic(instance, task) and (
+                    not task.reported or self._nics.can_verify(instance, vif)):
                 evidence.require(presence)
-                raise tasks.Wait(
-                    Cause.SERVER_STATE, servers.describe(instance))
+                self._wait_for(instance, task)
             self._nics.remove(context, instance, vif, task)
         evidence.require(presence)
         return True
@@ -167,11 +175,13 @@ class Teardown:
         task: tasks.Task,
     ) -> bool:
         """Clear up after a request. Return False if the port is in use."""
-        self._require_rest(instance)
+        if not servers.is_at_rest(instance, self._host):
+            self._wait_for(instance, task)
         presence = evidence.ask(context, self._records, record, instance)
         evidence.require(presence)
         finish = self.finishers.get(record.stage)
-        detaching = record.stage in (Stage.DETACHING, Stage.DETACHED)
+        detaching = record.stage in (
+            Stage.REMOVING, Stage.DETACHING, Stage.DETACHED)
         # An attach that failed has put no NIC there, so this one may work.
         if (presence is Presence.OURS and not finish) or (
                 not detaching and vif and self._nics.has(instance, vif)):
@@ -182,15 +192,13 @@ class Teardown:
             # A request that has timed out can still reach Neutron.
             raise tasks.Wait(Cause.UNFINISHED_REQUEST)
 
-        if detaching or record.vif:
-            self._nics.remove(context, instance, vif, task)
-        try:
-            if finish and presence is Presence.OURS:
-                finish(context, record)
-        except Exception:
-            # A plug may have called the request off, but the NIC has gone.
-            self._records.reach(instance.uuid, record.port_id, record.stage)
-            raise
+        if detaching:
+            # The port lives, and may be plugged anew while we wait for the
+            # guest. So the unplug is left to the release of the record.
+            self._nics.remove(context, instance, vif, task, unplug=False)
+            self._records.reach(instance.uuid, record.port_id, Stage.DETACHING)
+        if finish and presence is Presence.OURS:
+            finish(context, record)
         self._records.reach(instance.uuid, record.port_id, Stage.DETACHED)
         self._drop_from_cache(context, instance, record.port_id)
         return True
@@ -218,9 +226,10 @@ class Teardown:
         return (task.reported and
                 instance.task_state not in servers.TASKS_THAT_NEED_THE_PLUG)
 
-    def _require_rest(self, instance: objects.Instance) -> None:
-        if not servers.is_at_rest(instance, self._host):
-            raise tasks.Wait(Cause.SERVER_STATE, servers.describe(instance))
+    def _wait_for(self, instance: objects.Instance, task: tasks.Task) -> None:
+        if not instance.task_state:
+            task.waits_in = instance.vm_state
+        raise tasks.Wait(Cause.SERVER_STATE, servers.describe(instance))
 
     def _withdraw_mark(
         self, record: vif_records.Record, task: tasks.Task,

@@ -40,6 +40,8 @@ POOL_SIZE = 64
 MAX_BACKOFF_TICKS = 64
 # A teardown that has had to wait for this long is warned about.
 WARNING_TICKS = 30
+# For this long after an unplug, look on each tick whether the guest has left.
+REVIEW_SECONDS = 600
 FAILURES = (tasks.Cause.ERROR, tasks.Cause.GUEST_REFUSED,
             tasks.Cause.NEUTRON_UNKNOWN)
 
@@ -111,11 +113,11 @@ class Worker:
             record = self._records.get(*key)
             if not (record and record.needs_teardown):
                 self.forget(*key)
+        recent = time.time() - REVIEW_SECONDS
         with self._lock:
             self._backlog.update(dict.fromkeys(
                 record.instance_uuid for record in self._records.all()
-                if self._is_due(record) or
-                (record.unplugged and not record.needs_teardown)))
+                if self._is_due(record) or (record.unplugged or 0) > recent))
         self._drain_backlog(context)
 
     def _executor(self) -> futures.Executor:
@@ -181,6 +183,7 @@ class Worker:
             task.cause, task.detail = wait.cause, str(wait)
         except exception.DeviceDetachFailed as exc:
             task.cause, task.detail = tasks.Cause.GUEST_REFUSED, str(exc)
+            task.refused = True
         except Exception as exc:
             task.cause = tasks.Cause.ERROR
             task.detail = '%s: %s' % (type(exc).__name__, exc)
@@ -189,7 +192,9 @@ class Worker:
                 self.forget(instance_uuid, port_id)
             return
 
-        failed = task.cause in FAILURES
+        failed = task.cause in FAILURES or (
+            task.cause is tasks.Cause.PLACEMENT_CHECK and
+            task.ticks >= WARNING_TICKS)
         if failed:
             self.counters['attempts_failed'] += 1
             task.backoff = min(2 * task.backoff or 1, MAX_BACKOFF_TICKS)

@@ -72,6 +72,13 @@ def _has_mac(device: ty.Any, vif: network_model.VIF) -> bool:
         vif['address'].lower())
 
 
+def _twins(
+    vif: network_model.VIF, others: list[network_model.VIF],
+) -> list[network_model.VIF]:
+    return [other for other in others
+            if other['address'].lower() == vif['address'].lower()]
+
+
 class NICs:
     """The libvirt driver's side of the VIF methods of ComputeDriver."""
 
@@ -82,16 +89,20 @@ class NICs:
         self._host = host
         self._vif_driver = vif_driver
 
-    def has(self, instance: objects.Instance, vif: network_model.VIF) -> bool:
-        return self._binding_in_guest(instance, vif) is not None
+    def has(
+        self, instance: objects.Instance, vif: network_model.VIF,
+        others: list[network_model.VIF] | None = None,
+    ) -> bool:
+        return self._binding_in_guest(instance, vif) is not None or (
+            others is not None and
+            self._has_stray_mac(instance, vif, _twins(vif, others)))
 
     def remove(
         self, context: nova_context.RequestContext, instance: objects.Instance,
         vif: network_model.VIF, others: list[network_model.VIF],
-        detach: ty.Callable[..., None],
+        detach: ty.Callable[..., None], unplug: bool,
     ) -> bool:
-        twins = [other for other in others
-                 if other['address'].lower() == vif['address'].lower()]
+        twins = _twins(vif, others)
         found = None
         if not self._is_reused(instance, vif, twins):
             found = self._binding_in_guest(instance, vif)
@@ -100,7 +111,7 @@ class NICs:
                 detach(context, instance, found)
             # An unplug resets a VF, which must still be this instance's.
             vf = _vf(vif)
-            if found is not vif and _bindings(vif) and (
+            if unplug and found is not vif and _bindings(vif) and (
                     not vf or _claimants(instance, vf)):
                 self._vif_driver.unplug(instance, vif)
         # The driver takes a failure to find the device for success, and finds
@@ -131,15 +142,13 @@ class NICs:
         guest = self._guest(instance)
         if guest is None or not guest.is_active():
             return None
-        live = self._definitions(instance)[0]
-        for binding in _bindings(vif):
-            config = self._config(instance, binding)
-            for device in live:
-                if config == device and getattr(device, 'target_dev', None):
-                    # Not every kind of NIC has counters.
-                    with contextlib.suppress(Exception):
-                        stats = guest._domain.interfaceStats(device.target_dev)
-                        return stats[1]
+        for device in self._definitions(instance)[0]:
+            tap = getattr(device, 'target_dev', None)
+            if tap and (tap == vif['devname'] or
+                        self._match(instance, vif, [device])):
+                # Not every kind of NIC has counters.
+                with contextlib.suppress(Exception):
+                    return guest._domain.interfaceStats(tap)[1]
         return None
 
     def set_metadata(
@@ -171,7 +180,7 @@ class NICs:
             definitions.append(config.devices)
         return definitions
 
-    def _config(
+    def config(
         self, instance: objects.Instance, vif: network_model.VIF,
     ) -> ty.Any:
         return self._vif_driver.get_config(
@@ -183,7 +192,7 @@ class NICs:
         devices: list[ty.Any],
     ) -> network_model.VIF | None:
         for binding in _bindings(vif) if devices else []:
-            config = self._config(instance, binding)
+            config = self.config(instance, binding)
             if any(config == device for device in devices):
                 return binding
         return None
@@ -204,7 +213,7 @@ class NICs:
         # A macvtap NIC is known only by its MAC and its source, so it can
         # look just like that of the port that has replaced it.
         return any(
-            self._match(instance, vif, [self._config(instance, twin)])
+            self._match(instance, vif, [self.config(instance, twin)])
             for twin in twins if _bindings(twin))
 
     def _has_stray_mac(

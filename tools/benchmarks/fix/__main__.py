@@ -75,7 +75,7 @@ def calls(args: argparse.Namespace) -> list[bool]:
                 f'{stock[work][service]}', patched[work][service],
                 stock[work][service] + extra)
         for work, service, extra in (
-            ('attach', 'Neutron', 1), ('attach', 'conductor', 0),
+            ('attach', 'Neutron', 0), ('attach', 'conductor', 0),
             ('detach', 'Neutron', 0), ('detach', 'conductor', 2))]
     small, large = _sweep(root, 1000), _sweep(root, 10000)
     heal = 1000 * stock['heal']['Neutron']

@@ -29,7 +29,7 @@ from vifguard.patching.table import wiring
 def steps(release: int) -> tuple[e.Step, ...]:
     """Return the commits of the series for this major version of Nova."""
     return (
-        *stable.steps(release),
+        *stable.steps(),
         building_blocks.fixtures(release),
         *roads.independent(release),
         *building_blocks.steps(release),

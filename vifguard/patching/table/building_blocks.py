@@ -72,9 +72,9 @@ def steps(release: int) -> tuple[e.Step, ...]:
             c.UNIT + 'test_locks.py',
             c.UNIT + 'test_worker.py',
         ), *(_pool() if release >= 34 else _own_pool())),
-        c.step(release, 'guests', (
+        c.step(release, 'guests', (c.INTERFACES + 'guest.py',)),
+        c.step(release, 'departures', (
             c.INTERFACES + 'departures.py',
-            c.INTERFACES + 'guest.py',
             c.INTERFACES + 'servers.py',
         )),
         c.step(release, 'allocations', (
@@ -117,17 +117,20 @@ def _driver_interface() -> e.Edit:
             """
             raise NotImplementedError()
 
-        def has_vif(self, instance, vif):
+        def has_vif(self, instance, vif, others=None):
             """Tell whether the guest has the VIF's NIC, in any definition.
 
+            :param others: the instance's other VIFs. If given, a NIC also
+                counts if it has the VIF's MAC and is none of theirs.
             :returns: None if the driver cannot tell
             """
             return None
 
-        def remove_vif(self, context, instance, vif, others):
+        def remove_vif(self, context, instance, vif, others, unplug=True):
             """Remove the NIC and the plug of a port that is no longer in use.
 
             :param others: the instance's other VIFs, whose NICs must stay
+            :param unplug: False to leave the plug, if the driver can
             :returns: whether a NIC was taken from the guest
             :raises: DeviceDetachFailed if the guest still has the NIC
             :raises: InstanceNotRunning if the guest cannot be changed for now
@@ -206,12 +209,20 @@ def _libvirt_nics(release: int) -> tuple[e.Edit, ...]:
                  after=e.Assign('self.vif_driver'),
                  code='self._nics = nics.NICs(self._host, self.vif_driver)'),
         e.AddMember(DRIVER, 'LibvirtDriver.register_vif_listener', f"""
-            def has_vif(self, instance, vif):
-                return self._nics.has(instance, vif)
+            def has_vif(self, instance, vif, others=None):
+                return self._nics.has(instance, vif, others)
 
-            def remove_vif(self, context, instance, vif, others):
+            def remove_vif(self, context, instance, vif, others, unplug=True):
+                detach = self.detach_interface if unplug else self._detach_nic
                 return self._nics.remove(
-                    context, instance, vif, others, self.detach_interface)
+                    context, instance, vif, others, detach, unplug)
+
+            def _detach_nic(self, context, instance, vif):
+                guest = self._host.get_guest(instance)
+                find = functools.partial(guest.get_interface_by_cfg,
+                                         self._nics.config(instance, vif))
+                self._detach_with_retry(
+                    guest, instance.uuid, find, device_name=vif['address'])
 
             def update_vif_metadata(self, instance):
                 vifs = instance.get_network_info()

@@ -30,14 +30,6 @@ ATTACH = 'ComputeManager._attach_interface'
 DETACH = 'ComputeManager._detach_interface'
 EVENT_HANDLER = 'ComputeManager._process_instance_vif_deleted_event'
 
-#: Nova's unit tests of its event handler, less those of some releases only.
-HANDLER_TESTS = tuple('ComputeManagerUnitTestCase.' + name for name in (
-    'test_process_instance_vif_deleted_event',
-    'test_process_instance_vif_deleted_event_not_implemented_error',
-    'test_process_instance_vif_deleted_event_instance_not_found',
-    'test_external_instance_event_with_exception',
-))
-
 
 def typed(release: int, *paths: str) -> tuple[e.AddLine, ...]:
     """Put modules on the list that Nova's mypy checks."""

@@ -99,7 +99,8 @@ def on_the_teardown(release: int) -> tuple[e.Step, ...]:
              c.at_start_up('failed_attach.register(self.interfaces)')),
         road('failed-unbind', '6e4b1a87f30c95d2',
              c.at_start_up('failed_unbind.register(self.interfaces)')),
-        road('slow-detach', 'a81c57e30b9d264f', e.Wrap(
+        road('slow-detach', 'a81c57e30b9d264f', c.at_start_up(
+            'slow_detach.register(self.interfaces)'), e.Wrap(
             c.MANAGER, c.DETACH, e.Call('self.driver.detach_interface'), """
             with slow_detach.finished_later(
                     self.interfaces, instance, port_id):

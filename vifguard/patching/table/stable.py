@@ -23,10 +23,10 @@ UNIT_TESTS = 'nova/tests/unit/compute/test_deleted_ports.py'
 REMOVAL = 'ComputeManager._remove_deleted_vif'
 
 
-def steps(release: int) -> tuple[e.Step, ...]:
+def steps() -> tuple[e.Step, ...]:
     return (_client_exception(),
             e.Step('reproducer', stable=True, files=(REPRODUCER,)),
-            _race(release))
+            _race())
 
 
 def _client_exception() -> e.Step:
@@ -44,11 +44,11 @@ def _client_exception() -> e.Step:
     ))
 
 
-def _race(release: int) -> e.Step:
+def _race() -> e.Step:
     return e.Step('race', stable=True, files=(
         c.DELETED_PORTS, UNIT_TESTS,
         c.NOTES + 'deleted-port-race-8f3b61c2a7d9e054.yaml',
-    ), edits=(*_hooks(), *_tests(), *(_old_spawn() if release < 34 else ())))
+    ), edits=(*_hooks(), *_tests()))
 
 
 def _hooks() -> tuple[e.Edit, ...]:
@@ -69,8 +69,7 @@ def _hooks() -> tuple[e.Edit, ...]:
         # The rest of Nova's handler becomes the removal that both use.
         e.Split(c.MANAGER, c.EVENT_HANDLER, e.Assign('network_info'), """
                 deleted_ports.handle_event(context, instance, deleted_vif_id,
-                                           network_info,
-                                           self._remove_deleted_vif)
+                    network_info, self._remove_deleted_vif)
 
             def _remove_deleted_vif(self, context, instance, deleted_vif_id,
                                     network_info):
@@ -100,21 +99,10 @@ def _tests() -> tuple[e.Edit, ...]:
             # The NIC is removed once the attach has let go of the lock.
             self._wait_for_assert(only_the_boot_port_is_left)
             """),
-        # Their instances have no database to read the cache from again.
-        *(e.Decorate(c.MANAGER_TESTS, test, """
-            @mock.patch('nova.compute.utils.refresh_info_cache_for_instance',
-                        new=mock.Mock())
-            """) for test in c.HANDLER_TESTS),
-    )
-
-
-def _old_spawn() -> tuple[e.Edit, ...]:
-    return (
-        e.RemoveImport(c.DELETED_PORTS,
-                       'from nova import thread_pool_factory'),
-        e.Import(c.DELETED_PORTS, 'from nova import utils'),
-        e.Rename(c.DELETED_PORTS, '_remove_later', 'thread_pool_factory.spawn',
-                 'utils.spawn'),
-        e.Replace(UNIT_TESTS, 'RemovalTest.setUp', e.Assign('self.spawn'),
-                  "self.spawn = self.patch('nova.utils.spawn')"),
+        e.Insert(c.MANAGER_TESTS, 'ComputeManagerUnitTestCase.setUp',
+                 after=e.Call('super().setUp'), code="""
+            # There is no database to read a deleted port's cache from again.
+            self.stub_out('nova.compute.deleted_ports.compute_utils',
+                          mock.Mock())
+            """),
     )

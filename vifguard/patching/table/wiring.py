@@ -22,6 +22,14 @@ from vifguard.patching.table import stable
 PLUG_WAITS = c.INTERFACES + 'plug_waits.py'
 TICK = 'ComputeManager._retry_interface_teardowns'
 
+#: Nova's unit tests of its event handler, less those of some releases only.
+HANDLER_TESTS = tuple('ComputeManagerUnitTestCase.' + name for name in (
+    'test_process_instance_vif_deleted_event',
+    'test_process_instance_vif_deleted_event_not_implemented_error',
+    'test_process_instance_vif_deleted_event_instance_not_found',
+    'test_external_instance_event_with_exception',
+))
+
 
 def steps(release: int) -> tuple[e.Step, ...]:
     return (
@@ -195,22 +203,22 @@ def _events() -> tuple[e.Edit, ...]:
                   "remove(context, instance, vif['id'], [vif])"),
         e.Remove(c.DELETED_PORTS, 'handle_event'),
         e.Remove(c.DELETED_PORTS, '_remove_later'),
+        e.Remove(c.DELETED_PORTS, '_remove_unless_detached'),
+        e.RemoveImport(c.DELETED_PORTS, 'import threading'),
         e.Remove(stable.UNIT_TESTS, 'RemovalTest'),
     )
 
 
 def _pinned_tests(release: int) -> tuple[e.Edit, ...]:
     """Remove what served only the old handler; the message says why."""
-    tests = list(c.HANDLER_TESTS)
+    tests = list(HANDLER_TESTS)
     if release >= 34:
         tests.append(tests[0] + '_detach_failure_keeps_cache')
-    pool = 'thread_pool_factory' if release >= 34 else 'utils'
     old_option = e.ReplaceBody(
         c.FUNCTIONAL + 'test_resources.py', 'ResourcesBase.allow_pci_devices',
         "self.flags(passthrough_whitelist=specs, group='pci')")
     return (
         *([old_option] if release < 26 else []),
-        e.RemoveImport(c.DELETED_PORTS, f'from nova import {pool}'),
         e.RemoveImport(stable.UNIT_TESTS, 'from nova import exception'),
         *(e.Remove(c.MANAGER_TESTS, test) for test in tests),
         e.Remove('nova/tests/functional/test_servers_resource_request.py',
@@ -237,7 +245,11 @@ def _plug_waits(release: int) -> tuple[e.Edit, ...]:
 def _sweep() -> tuple[e.Edit, ...]:
     return (
         c.import_interfaces('sweep'),
-        c.at_start_up('self.interface_sweep = sweep.Sweep(self.interfaces)'),
+        c.at_start_up("""
+            self.interface_sweep = sweep.Sweep(self.interfaces)
+            self.nic_checks.may_remove_unreported = (
+                self.interface_sweep.admit_at_once)
+            """),
         e.AddMember(c.MANAGER, TICK, """
             @periodic_task.periodic_task(
                 spacing=CONF.compute.orphaned_interface_interval,

@@ -53,6 +53,21 @@ class AttachCasesTest(base.InterfaceTestBase):
         self.assertEqual([], self.notifications('attach.end'))
         self.assert_healthy(self.neighbour, running)
 
+    def test_event_waits_for_the_hot_plug(self):
+        """An unplug in the middle of it would fail a hybrid plug."""
+        self.neutron.port_2 = dict(
+            self.neutron.port_2,
+            **{'binding:vif_details': {'ovs_hybrid_plug': True}})
+        for by_port in (True, False):
+            self.notifier.reset()
+            finish = self.hold_attach(
+                self.neutron.add_port() if by_port else None,
+                self.gate_at('plugged'))
+            port = self.neutron.newest_port
+            self.delete_port(port)
+            self.assertIn(traces.HOST_PLUG, self.traces(port))
+            self.assert_failed_cleanly(finish(), port)
+
     def test_case_a_event_is_handled_before_the_driver_attaches(self):
         port = self.neutron.add_port()
         finish = self.hold_attach(port, self.gate_at('cached'))

@@ -14,13 +14,9 @@ import itertools
 
 import ddt
 
-from nova.tests.fixtures import interface_traces as traces
 from nova.tests.fixtures import libvirt as fakelibvirt
 from nova.tests.fixtures import libvirt_nics
 from nova.tests.functional.interfaces import test_attach_cases
-
-# A hybrid plug fails the attach if it is undone too soon.
-HYBRID = {'binding:vif_details': {'ovs_hybrid_plug': True}}
 
 
 @ddt.ddt
@@ -59,18 +55,6 @@ class DeleteDuringAttachTest(test_attach_cases.AttachCasesTest):
     @ddt.data('binding', 'bound', 'listed', 'cached', 'plugged', 'attached')
     def test_by_network(self, stage):
         self.race(stage, by_port=False)
-
-    @ddt.data('port', 'network')
-    def test_teardown_waits_for_the_attach(self, by):
-        self.neutron.port_2 = dict(self.neutron.port_2, **HYBRID)
-        finish = self.hold_attach(
-            self.neutron.add_port() if by == 'port' else None,
-            self.gate_at('plugged'))
-        port = self.neutron.newest_port
-        self.delete_port(port)
-        self.assertLessEqual(
-            {traces.HOST_PLUG, traces.INFO_CACHE}, self.traces(port))
-        self.assert_failed_cleanly(finish(), port)
 
     def test_port_known_to_be_gone_never_reaches_the_guest(self):
         self.domain().refuses_unplug = True

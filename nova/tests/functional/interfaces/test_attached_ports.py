@@ -441,7 +441,7 @@ class SameMACTest(TwoPortsBase):
         self.delete_port(self.port)
         new = self.attach(self.successor())
         self.domain().refuses_unplug = False
-        self.retry()
+        self.retry(times=2)
         self.assert_healthy(new)
         self.assert_only_the_port_is_gone()
 

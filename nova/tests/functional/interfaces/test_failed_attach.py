@@ -60,6 +60,21 @@ class FailedAttachTest(test_resources.ResourcesBase):
         self.retry(times=2)
         self.assert_undone()
 
+    def test_undone_after_a_crash_in_the_hot_plug(self):
+        self.hold_attach(self.port, self.threads.gate(
+            self.manager.driver.vif_driver, 'plug', after=True))
+        self.restart_host()
+        self.retry(times=2)
+        self.assert_undone()
+
+    def test_claim_that_fails_unexpectedly(self):
+        with mock.patch.object(
+                self.manager.rt, 'claim_pci_devices', side_effect=OSError):
+            self.assertEqual(500, self.request_attach(self.port))
+        self.threads.settle()
+        self.retry(times=2)
+        self.assert_undone()
+
     def test_port_that_nova_made_is_deleted(self):
         self.time_out(None)
         self.retry()

@@ -40,3 +40,19 @@ class FailedUnbindTest(test_attached_ports.TwoPortsBase):
         self.retry()
         self.assertEqual('another', self.owner(self.port))
         self.assert_only_the_port_is_gone()
+
+    def test_finished_after_a_restart(self):
+        self.restart_host()
+        self.assertEqual('', self.owner(self.port))
+        self.assert_only_the_port_is_gone()
+
+    def test_port_that_nova_made_is_deleted(self):
+        self.assertEqual(200, self.request_attach())
+        port = self.neutron.newest_port
+        with mock.patch.object(
+                self.neutron, 'delete_port',
+                side_effect=neutron_client_exc.ServiceUnavailable):
+            self.detach(port)
+        self.retry()
+        self.assertNotIn(port['id'], self.neutron._ports)
+        self.assert_no_trace(port)

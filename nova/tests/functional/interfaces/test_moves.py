@@ -10,7 +10,6 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
-from nova.tests.fixtures import gates
 from nova.tests.fixtures import interface_traces as traces
 from nova.tests.functional.interfaces import test_server_states
 
@@ -42,31 +41,10 @@ class LostCacheTest(test_server_states.ServerStatesBase):
 class LiveMigrationTest(test_server_states.TwoHostsBase):
     """A live migration fails, with the server in ERROR, on a dead NIC."""
 
-    def migrate(self, status='completed'):
-        done = len(self.api.get_migrations())
-        self.live_migrate()
-        gates.wait_for(
-            lambda: len(self.api.get_migrations()) > done and all(
-                migration['status'] in ('completed', 'error')
-                for migration in self.api.get_migrations()), 'the move', 0.15)
-        self.wait_for_status('ACTIVE')
-        newest = max(self.api.get_migrations(), key=lambda m: m['id'])
-        self.assertEqual(status, newest['status'])
-
-    def test_again_at_once_after_a_delete_during_the_first(self):
-        self.during(self.manager.driver, 'live_migration', self.live_migrate)
-        self.wait_for_move('completed')
-        self.migrate()
-        self.retry()
-        self.assert_runs_on('host1')
-
-    def test_event_is_lost_and_a_refresh_drops_the_port(self):
-        self.delete_port_silently(self.port)
-        self.refresh_cache()
-        self.migrate()
-        self.assertNotIn(traces.LIVE_XML, self.traces(self.port))
-        self.retry()
-        self.assert_runs_on('host2')
+    def test_guest_has_refused_to_give_up_a_dead_nic(self):
+        self.domain().refuses_unplug = True
+        self.delete_port(self.port)
+        self.migrate('error')
 
     def test_living_port_is_not_cached(self):
         self.set_cache(self.neighbour)

@@ -217,6 +217,22 @@ class AllocationTest(ResourcesBase):
         self.retry()
         self.assert_comes_to(500)
 
+    def test_qos_raise_between_the_two_reads(self):
+        self.attach_two()
+        placement = self.manager.reportclient
+        read = self.threads.gate(
+            placement, 'get_allocs_for_consumer', after=True)
+        self.delete_port(self.port)
+        placement.add_resources_to_instance_allocation(
+            self.ctxt, self.server['id'],
+            {self.provider: {'resources': {BANDWIDTH: 400}}})
+        request = self.neutron._ports[self.kept['id']]['resource_request']
+        request['resources'][BANDWIDTH] = 500
+        read.open()
+        self.threads.settle()
+        self.retry()
+        self.assert_comes_to(500)
+
     def test_neighbour_that_a_restore_has_lost_keeps_its_share(self):
         self.attach_two()
         bring_back = self.neutron.lose(self.kept['id'])
@@ -233,6 +249,29 @@ class AllocationTest(ResourcesBase):
         self.assert_comes_to(0)
         self.assert_no_trace(self.kept)
         self.assert_no_trace(self.port)
+
+    def test_port_goes_to_another_server_during_its_teardown(self):
+        port, first = self.attach(self.qos_port(30)), self.server
+        self.boot(self.neutron.add_port())
+        second, self.server = self.server, first
+        gate = self.threads.gate(self.manager.driver, 'remove_vif')
+        self.detach(port)
+        self.server = second
+        self.attach(port)
+        gate.open()
+        self.threads.settle()
+        self.retry(times=2)
+        self.assert_healthy(port)
+
+    def test_detach_of_a_port_that_has_come_back(self):
+        self.attach_two()
+        bring_back = self.neutron.lose(self.port['id'])
+        self.report_deleted(self.port)
+        self.assert_comes_to(100)
+        bring_back()
+        self.detach(self.port)
+        self.assertEqual('', self.owner(self.port))
+        self.assert_comes_to(100)
 
     def test_hung_placement_delays_no_attach(self):
         self.attach_two()
@@ -308,6 +347,14 @@ class PCITest(ResourcesBase):
         self.retry()
         self.assert_no_trace(self.kept)
         self.assert_pci_claims(0)
+
+    def test_vf_is_freed_while_placement_is_down(self):
+        port = self.attach(self.qos_port(30, **self.sriov()))
+        with mock.patch.object(
+                self.manager.reportclient, 'get', side_effect=OSError):
+            self.delete_port(port)
+        self.assertEqual({traces.RECORD}, self.traces(port))
+        self.assert_pci_claims(1)
 
     def test_vf_whose_claim_was_lost(self):
         for device in self.held_pci_devices():

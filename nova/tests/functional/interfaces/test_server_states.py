@@ -196,6 +196,17 @@ class TwoHostsBase(ServerStatesBase):
             'the migration to be %s' % (statuses,), 0.15)
         self.wait_for_status('ACTIVE')
 
+    def migrate(self, status='completed'):
+        done = len(self.api.get_migrations())
+        self.live_migrate()
+        gates.wait_for(
+            lambda: len(self.api.get_migrations()) > done and all(
+                migration['status'] in ('completed', 'error')
+                for migration in self.api.get_migrations()), 'the move', 0.15)
+        self.wait_for_status('ACTIVE')
+        newest = max(self.api.get_migrations(), key=lambda m: m['id'])
+        self.assertEqual(status, newest['status'])
+
     def assert_runs_on(self, host):
         self.assertEqual(host, self.server['OS-EXT-SRV-ATTR:host'])
         self.assert_converges()

@@ -10,6 +10,7 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
+import itertools
 from unittest import mock
 
 from keystoneauth1 import exceptions as ks_exc
@@ -234,6 +235,16 @@ class StaleRestoreTest(test_attached_ports.TwoPortsBase):
         for port in ports:
             self.assert_healthy(port)
 
+    def test_nic_from_an_older_binding_is_seen_too(self):
+        self.neutron.rebind(
+            self.port['id'], vif_type='vhostuser', vif_details=(
+                test_attached_ports.BINDINGS[1]['binding:vif_details']))
+        self.refresh_cache()
+        self.restart_host()
+        self.neutron.lose(self.port['id'])
+        self.sweep_under_ping(self.port)
+        self.assert_healthy(self.port)
+
     def test_ports_with_no_nic_do_not_count(self):
         self.flags(orphaned_interface_limit=0, group='compute')
         self.delete_port_silently(self.port)
@@ -282,13 +293,37 @@ class SweepAfterMoveTest(test_server_states.TwoHostsBase):
         self.assertEqual(set(), self.hypervisors.hosts['host1'].plugs)
         self.assertIn(self.port['id'], self.hypervisors.hosts['host2'].plugs)
 
+    def test_again_at_once_after_a_delete_during_the_first(self):
+        self.during(self.manager.driver, 'live_migration', self.live_migrate)
+        self.wait_for_move('completed')
+        self.migrate()
+        self.retry()
+        self.assert_runs_on('host1')
+
+    def test_event_is_lost_and_a_refresh_drops_the_port(self):
+        self.delete_port_silently(self.port)
+        self.refresh_cache()
+        self.migrate()
+        self.assertNotIn(traces.LIVE_XML, self.traces(self.port))
+        self.retry()
+        self.assert_runs_on('host2')
+
+    def test_nic_with_traffic_is_not_removed_for_a_migration(self):
+        self.neutron.lose(self.port['id'])
+        self.refresh_cache()
+        packets = ([0, count] for count in itertools.count())
+        with mock.patch.object(
+                libvirt_nics.Domain, 'interfaceStats', side_effect=packets):
+            self.migrate('error')
+        self.retry()
+        self.assertIn(traces.LIVE_XML, self.traces(self.port))
+
     def test_held_nic_is_not_removed_for_a_migration(self):
         self.flags(orphaned_interface_limit=0, group='compute')
         self.neutron.lose(self.port['id'])
         self.refresh_cache()
-        self.sweep(times=2)
-        self.live_migrate()
-        self.wait_for_move('error')
+        self.migrate('error')
+        self.retry()
         self.assertIn(traces.LIVE_XML, self.traces(self.port))
 
     def test_event_is_lost_during_live_migration(self):

@@ -10,6 +10,8 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
+from unittest import mock
+
 import fixtures
 from neutronclient.common import exceptions as neutron_client_exc
 
@@ -35,7 +37,7 @@ class PortDeletedDuringAttachTest(integrated_helpers._IntegratedTestBase):
         super().setUp()
         self.ctxt = context.get_admin_context()
         self.manager = self.compute.manager
-        self.port_id = self.neutron.port_2['id']
+        self.port_id = self.neutron.create_port()['port']['id']
         self.server = self._create_server(
             networks=[{'port': self.neutron.port_1['id']}])
         self._before(self.neutron, 'show_port', self._fail_like_the_client)
@@ -67,12 +69,13 @@ class PortDeletedDuringAttachTest(integrated_helpers._IntegratedTestBase):
             self.ctxt, [instance], [event])
 
     def _attach(self, before_the_hot_plug):
-        self._before(self.manager.driver, 'attach_interface',
-                     lambda *args: before_the_hot_plug())
+        race = mock.Mock(side_effect=lambda *args: before_the_hot_plug())
+        self._before(self.manager.driver, 'attach_interface', race)
         self.api.api_post(
             '/servers/%s/os-interface' % self.server['id'],
             {'interfaceAttachment': {'port_id': self.port_id}},
             check_response_status=[404])
+        race.assert_called_once()
 
     def _assert_outcome(self):
         # This is the bug: the guest has the NIC of the deleted port.

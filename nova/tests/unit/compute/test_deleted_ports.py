@@ -109,7 +109,11 @@ class RemovalTest(DeletedPortsBase):
 
     def setUp(self):
         super().setUp()
-        self.spawn = self.patch('nova.thread_pool_factory.spawn')
+        self.spawn = self.patch('threading.Thread')
+        self.cached = []
+        self.patch('nova.compute.utils.refresh_info_cache_for_instance')
+        self.patch('nova.objects.Instance.get_network_info',
+                   return_value=self.cached)
         self.get_row = self.patch(
             'nova.objects.VirtualInterface.get_by_uuid',
             return_value=mock.Mock(instance_uuid=uuids.instance))
@@ -127,7 +131,7 @@ class RemovalTest(DeletedPortsBase):
 
     def run_spawned(self):
         self.remove.assert_not_called()
-        self.spawn.call_args[0][0]()
+        self.spawn.call_args[1]['target']()
 
     def assert_removed_under_the_lock(self):
         self.remove.assert_called_once_with(
@@ -155,6 +159,17 @@ class RemovalTest(DeletedPortsBase):
         self.get_row.return_value = row
         self.run_spawned()
         self.remove.assert_not_called()
+
+    def test_late_event_stops_if_a_detach_has_finished(self):
+        self.get_row.return_value = None
+        self.handle_event(self.vif)
+        self.remove.assert_not_called()
+
+    def test_instance_that_is_too_old_to_have_rows(self):
+        self.get_row.return_value = None
+        self.cached.append(self.vif)
+        self.handle_event(self.vif)
+        self.assert_removed_under_the_lock()
 
     def test_error_in_the_background_is_logged(self):
         self.handle_event_while_locked()

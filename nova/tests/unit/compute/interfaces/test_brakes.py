@@ -20,8 +20,7 @@ class BrakesTest(test.NoDBTestCase):
     def setUp(self):
         super().setUp()
         self.flags(orphaned_interface_limit=2, group='compute')
-        self.holds = {}
-        self.brakes = brakes.Brakes(self.holds)
+        self.brakes = brakes.Brakes()
         self.records = {name: vif_records.Record('server', name)
                         for name in 'abc'}
 
@@ -32,7 +31,7 @@ class BrakesTest(test.NoDBTestCase):
             for name, count in packets.items()], periodic=periodic)
         return {**{record.port_id: 'admitted' for record in admitted},
                 **{key[1]: hold.cause.value
-                   for key, hold in self.holds.items()}}
+                   for key, hold in self.brakes.holds.items()}}
 
     def test_two_sightings_of_a_silent_nic(self):
         self.assertEqual({'a': 'first-sighting'}, self.sweep(a=1))

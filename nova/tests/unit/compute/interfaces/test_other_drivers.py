@@ -110,13 +110,14 @@ class DriverWithoutRecordsTest(test.TestCase):
 
     def test_restart_while_the_teardown_waits(self):
         self.set_state(vm_states.SUSPENDED)
+        self.detach.side_effect = [exception.NovaException, None]
         self.send_event()
         self.run_jobs()
-        self.detach.assert_not_called()
         self.set_state(vm_states.ACTIVE)
         self.start()
         self.run_jobs()
-        self.detach.assert_called_once_with(mock.ANY, mock.ANY, self.vif)
+        self.assertEqual([mock.call(mock.ANY, mock.ANY, self.vif)] * 2,
+                         self.detach.mock_calls)
         self.assert_cleaned_up()
 
     def test_event_for_a_port_that_is_detached_already(self):
