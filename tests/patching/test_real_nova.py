@@ -78,4 +78,4 @@ class TableTest(base.TestCase):
             for release in range(tree.OLDEST, tree.NEWEST + 1)
             for step in table.steps(release)
             for path in (*step.files, f'series/{step.name}.txt')}
-        self.assertEqual(sorted(present), sorted(named))
+        self.assertEqual(sorted(present), sorted(named | {'series/spec.rst'}))

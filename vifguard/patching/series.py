@@ -157,8 +157,7 @@ def build(
 
 def spec() -> ty.Dict[str, bytes]:
     """Return the spec, which goes to nova-specs and is no part of a patch."""
-    file = payload.path(f'series/{SPEC}')
-    return {SPEC: file.read_bytes()} if file.exists() else {}
+    return {SPEC: payload.path(f'series/{SPEC}').read_bytes()}
 
 
 def index(patches: ty.Iterable[str]) -> ty.Dict[str, bytes]:
