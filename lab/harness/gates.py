@@ -33,6 +33,16 @@ AFTER_BINDING = ('answer PUT /v2.0/ports/',)
 PORTS_LISTED = (*AFTER_BINDING, r'answer GET /v2.0/ports\?.*device_id=')
 
 
+def listing(server: str) -> str:
+    """Name the answer that tells a host which ports a server has."""
+    return rf'answer GET /v2.0/ports\?.*device_id={server}'
+
+
+def update(port: ty.Any) -> str:
+    """Name the call that binds or unbinds a port."""
+    return f'PUT /v2.0/ports/{port.id}$'
+
+
 def activation(port: ty.Any) -> str:
     """Name the call that hands a port to a move's destination."""
     return f'PUT /v2.0/ports/{port.id}/bindings/.*/activate'

@@ -29,7 +29,7 @@ class BuildTest(testtools.TestCase):
         cloud = lab_cloud.Cloud()
         port = cloud.create_port()
         self.addCleanup(cloud.delete_port, port)
-        listed = (f'answer PUT /v2.0/ports/{port.id}', gates.PORTS_LISTED[-1])
+        listed = (f'answer {gates.update(port)}', gates.PORTS_LISTED[-1])
         with gates.neutron(listed) as wait_until_held:
             server = cloud.create_server(self.id(), port)
             self.addCleanup(cloud.delete_server, server)

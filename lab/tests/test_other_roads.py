@@ -55,7 +55,7 @@ class AllOrNothingTest(base.ServerTestCase):
     def test_hard_reboot_during_detach(self):
         port = self.attached_port()
         qemu = traces.domain_id(self.server)
-        unbinding = (f'request PUT /v2.0/ports/{port.id}',)
+        unbinding = (f'request {gates.update(port)}',)
         with gates.neutron(unbinding) as wait_until_held:
             self.cloud.detach(self.server, port)
             wait_until_held()

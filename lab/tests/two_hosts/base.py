@@ -12,6 +12,7 @@
 
 import contextlib
 
+from lab.harness import cloud
 from lab.harness import gates
 from lab.harness import moves
 from lab.harness import traces
@@ -40,8 +41,14 @@ class MoveTestCase(base.ServerTestCase):
             yield move
         self.assertEqual('completed', move.wait())
 
+    def bound_and_listed(self, port):
+        """Name the stage at which a host has the list to start from."""
+        return f'answer {gates.update(port)}', gates.listing(self.server)
+
     def delete_at(self, stage, port, begin):
         """Begin something, and delete the port while it is held."""
+        # Or a late event's refresh of the cache would pass for the stage.
+        cloud.wait_for_quiet(self.server)
         with gates.neutron(stage) as wait_until_held:
             begun = begin()
             wait_until_held()

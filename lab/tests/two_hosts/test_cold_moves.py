@@ -19,7 +19,7 @@ from lab.tests.two_hosts import base
 
 class ColdMigration:
 
-    def _migrate_and_confirm(self, port, *stage):
+    def _migrate_and_confirm(self, port, stage):
         move = self.delete_at(stage, port, self.move().cold)
         self.cloud.wait_for_status(self.server, 'VERIFY_RESIZE')
         self.cloud.act(self.server, 'confirmResize', 'ACTIVE')
@@ -31,12 +31,12 @@ class ColdMigration:
         return move
 
     def test_migration_leaves_the_source(self):
-        self._migrate_and_confirm(self.attached_port(), gates.PORTS_LISTED[-1])
+        self._migrate_and_confirm(
+            self.attached_port(), [gates.listing(self.server)])
 
     def test_migration_reaches_the_destination(self):
         port = self.attached_port()
-        self._migrate_and_confirm(
-            port, f'answer PUT /v2.0/ports/{port.id}$', gates.PORTS_LISTED[-1])
+        self._migrate_and_confirm(port, self.bound_and_listed(port))
 
     def test_before_confirm(self):
         port, move = self.attached_port(), self._migrate()
@@ -53,29 +53,28 @@ class ColdMigration:
     def test_during_revert(self):
         port, move = self.attached_port(), self._migrate()
         self.delete_at(
-            (f'answer PUT /v2.0/ports/{port.id}$', gates.PORTS_LISTED[-1]),
-            port, lambda: self.cloud.begin(self.server, 'revertResize'))
+            self.bound_and_listed(port), port,
+            lambda: self.cloud.begin(self.server, 'revertResize'))
         self.assert_clean(port, move.source)
 
 
 class Evacuation:
     """The source comes back at the end, and must be clean too."""
 
-    def test_before_evacuation(self):
-        port, move = self.attached_port(), self.move()
+    def _delete_in_evacuation(self, port, stage):
+        move = self.move()
         with moves.host_down(self.cloud, move.source):
-            self.delete(port)
-            self.assertEqual('done', move.evacuate().wait())
-        self.assert_clean(port, move.destination)
-
-    def test_during_evacuation(self):
-        port, move = self.attached_port(), self.move()
-        with moves.host_down(self.cloud, move.source):
-            self.delete_at(
-                (f'answer PUT /v2.0/ports/{port.id}$', gates.PORTS_LISTED[-1]),
-                port, move.evacuate)
+            self.delete_at(stage, port, move.evacuate)
             self.assertEqual('done', move.wait())
         self.assert_clean(port, move.destination)
+
+    def test_evacuation_is_about_to_bind(self):
+        port = self.attached_port()
+        self._delete_in_evacuation(port, [f'request {gates.update(port)}'])
+
+    def test_evacuation_is_about_to_spawn(self):
+        port = self.attached_port()
+        self._delete_in_evacuation(port, self.bound_and_listed(port))
 
     def test_after_evacuation(self):
         port, move = self.attached_port(), self.move()
@@ -91,7 +90,7 @@ class Shelving:
     def test_during_shelve(self):
         port, move = self.attached_port(), self.move()
         self.delete_at(
-            (f'request PUT /v2.0/ports/{port.id}$',), port,
+            [f'request {gates.update(port)}'], port,
             lambda: self.cloud.begin(self.server, 'shelve'))
         self.cloud.wait_for_status(self.server, 'SHELVED_OFFLOADED')
         move.unshelve()
@@ -100,10 +99,7 @@ class Shelving:
     def test_during_unshelve(self):
         port, move = self.attached_port(), self.move()
         self.cloud.act(self.server, 'shelve', 'SHELVED_OFFLOADED')
-        with gates.neutron(gates.PORTS_LISTED) as wait_until_held:
-            move.unshelve()
-            wait_until_held()
-            self.delete(port)
+        self.delete_at(self.bound_and_listed(port), port, move.unshelve)
         self.assert_clean(port, move.destination)
 
 

@@ -10,6 +10,7 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
+from lab.harness import moves
 from lab.tests.two_hosts import base
 
 
@@ -18,16 +19,23 @@ class PatchedControllersTest(base.MoveTestCase):
 
     NOVA = {'controllers': 'patched'}
 
-    def test_just_before_live_migration(self):
+    def test_before_live_migration(self):
+        """The move is refused for as long as the cache has the port."""
         port, move = self.attached_port(), self.move()
-        self.cloud.delete_port(port)
+        self.delete_unheard(port)
+
+        self.assertEqual('error', move.live().wait())
+        self.assertEqual('ACTIVE', self.cloud.status(self.server))
+
+        self.drop_from_cache(port)
         self.migrate()
         self.assert_clean(port, move.destination)
 
-    def test_before_live_migration_with_no_event(self):
+    def test_before_evacuation(self):
         port, move = self.attached_port(), self.move()
-        self.delete_unheard(port)
-        self.migrate()
+        with moves.host_down(self.cloud, move.source):
+            self.delete(port)
+            self.assertEqual('done', move.evacuate().wait())
         self.assert_clean(port, move.destination)
 
     def test_while_offloaded(self):

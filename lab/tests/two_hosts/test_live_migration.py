@@ -25,7 +25,7 @@ class Stages:
         self.assert_clean(port, move.destination)
 
     def test_destination_prepares(self):
-        self._delete_at(self.attached_port(), gates.PORTS_LISTED[-1])
+        self._delete_at(self.attached_port(), gates.listing(self.server))
 
     def test_memory_is_copied(self):
         port = self.attached_port()
