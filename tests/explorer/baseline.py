@@ -14,8 +14,8 @@
 
 Stock is searched only for the harms that the fix has shown, and only until it
 has shown them too. A harm that follows a fault is compared with the schedules
-in which the same request suffers one, or none does. A search that is too short
-can raise a false alarm, but cannot let a harm pass.
+in which the same request suffers one (any request, for a fault in a job), or
+none does. Too short a search can raise a false alarm, but lets no harm pass.
 """
 
 import collections
@@ -42,7 +42,8 @@ class Baseline:
     def __init__(self):
         digest = hashlib.sha256(metadata.version('nova').encode())
         for file in sorted((
-                *pathlib.Path(__file__).parent.glob('*.py'),
+                *(file for file in pathlib.Path(__file__).parent.glob('*.py')
+                  if file.stem not in ('promise', 'limits')),
                 *suites.CHECKOUT.glob('nova/tests/fixtures/*.py'),
                 *suites.CHECKOUT.glob('nova/tests/functional/*/base.py'))):
             digest.update(file.read_bytes())

@@ -25,12 +25,12 @@ from tests.explorer import outcome as o
 def may_have_been_torn_down(play):
     """Tell whether the fix was entitled to take a port that later came back.
 
-    It was after an event, or once an attach or a detach had found it gone. A
-    VF has no counter to show its traffic, so the sweep may take that too.
+    It was after an event, once an attach or a detach had found it gone, or
+    if a sweep could see no traffic. Nothing tells those from a real delete.
     """
     scenario = play.scenario
     return scenario.fate == 'back' or scenario.fate == 'stale' and (
-        scenario.work != 'rest' or scenario.has_vfs and 'sweep' in scenario)
+        scenario.work != 'rest' or play.swept_in_silence)
 
 
 def missing(play, outcome, name):

@@ -51,6 +51,15 @@ def _vf(nic):
             for part in ('domain', 'bus', 'slot', 'function'))
 
 
+def has_tap(play, name):
+    """Tell whether this port has a NIC with counters in a running guest."""
+    return name in play.ports and any(
+        play.ports[name]['id'][:11] in tap
+        for host in play.hosts for domain in _domains(play, host)
+        for nic in (domain.live.nics if domain.live else ())
+        for tap in nic.xpath('target/@dev'))
+
+
 def passing_harms(play):
     """Yield what is wrong at this moment, though it may be mended later."""
     for host in play.hosts if play.scenario.has_vfs else ():
@@ -92,6 +101,8 @@ class Outcome:
         self.traces = {name: set() for name in play.ports}
         # What is held, or missed, in nobody's name.
         self.strays = []
+        # A failed move has left a guest behind, or a suspend its memory.
+        self.has_other_copy = False
         for host in play.hosts:
             self._read_host(host)
         self._read_database()
@@ -119,6 +130,7 @@ class Outcome:
             file.stem for file in pathlib.Path('vifs', host).glob('*/*.json')}
         self._note(where + t.RECORD, lambda port: port['id'] in records)
         for domain in _domains(self._play, host):
+            self.has_other_copy |= bool(where or domain.saved)
             for trace, definition in (
                     (t.LIVE_XML, domain.live or domain.saved),
                     (t.PERSISTENT_XML, domain.persistent)):

@@ -30,7 +30,9 @@ from tests.explorer import world
 
 # Words in the names of the fix's periodic tasks.
 TICK, SWEEP = 'interface_teardown', 'orphaned_interfaces'
-AFTERMATH = (*[SWEEP, TICK] * 3, TICK, TICK)
+# Some steps wait until they have seen the same thing two ticks apart.
+TICKS = (TICK,) * 5
+AFTERMATH = (SWEEP, TICK, SWEEP, TICK, SWEEP, *TICKS)
 LATER = 'later'
 ASKS = 'nova-api takes the request'
 # Ahead of these a thread may be about to ask Neutron.
@@ -50,6 +52,8 @@ class Play:
         self._backup = None
         # Where X was when it came back.
         self.restored_with = None
+        # Whether a sweep began while X had no tap in a running guest.
+        self.swept_in_silence = False
         # What went wrong for a while, though the end may not show it.
         self.passing_harms = set()
         guests.install(self._is_wired)
@@ -185,8 +189,7 @@ class Play:
             spawn('changed', functools.partial(
                 self._send_event, 'network-changed'), ASKS, exists)
         if 'sweep' in scenario:
-            spawn('sweep', functools.partial(
-                self.run_tasks, SWEEP, SWEEP, TICK), 'starts')
+            spawn('sweep', self._sweep_twice, 'starts')
         if 'second' in scenario:
             spawn('second', functools.partial(self._attach, 'Y'), ASKS)
         if 'raise' in scenario:
@@ -210,6 +213,12 @@ class Play:
                    not points.is_read(step.action)
                    for step in self.scheduler.timeline[before:])
 
+    def audit_resources(self):
+        """Save any PCI device that a host had failed to, as its audit does."""
+        for host in self.hosts:
+            tracker = self.cloud.find_manager('compute', host).rt.pci_tracker
+            tracker.save(self.cloud.ctxt)
+
     def _watch(self):
         self.passing_harms.update(outcome.passing_harms(self))
 
@@ -232,7 +241,7 @@ class Play:
         """Make a request of nova-api, and see its messages through."""
         actor = self.scheduler.running
         if actor.point.action not in (ASKS, 'starts'):
-            self.scheduler.point(ASKS)
+            self.scheduler.point(ASKS, is_pause=True)
         try:
             getattr(self.cloud.compute_api, method)(
                 self.cloud.user, self.load(), *args, **kwargs)
@@ -264,9 +273,17 @@ class Play:
             self._send_event()
 
     def _may_restore(self):
-        # Nothing could stop a job that has just been told that X is gone.
+        """Wait for whoever is acting on Neutron's word that X is gone.
+
+        Nothing could stop them, so such a schedule would show nothing.
+        """
+        since = itertools.dropwhile(
+            lambda step: step.actor != 'user', self.scheduler.timeline)
+        told = {'user', *(
+            step.actor for step in since if step.action.startswith('Neutron')
+            if step.actor in ('attach', 'detach'))}
         return self._backup and not any(
-            actor.is_job or actor.name == 'user'
+            actor.is_job or actor.name in told
             for actor in self.scheduler.unfinished())
 
     def _restore(self):
@@ -299,6 +316,12 @@ class Play:
         except (exception.InstanceNotFound,
                 exception.InstanceInfoCacheNotFound):
             pass
+
+    def _sweep_twice(self):
+        for _ in range(2):
+            self.swept_in_silence |= not outcome.has_tap(self, 'X')
+            self.run_tasks(SWEEP)
+        self.run_tasks(TICK)
 
     def _raise_bandwidth(self):
         """Neutron writes to Placement first, and commits the port after."""

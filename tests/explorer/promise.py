@@ -18,13 +18,10 @@ Each check yields complaints.
 from nova.compute import vm_states
 from nova.tests.fixtures import interface_traces as traces
 from tests.explorer import harms
+from tests.explorer import limits
 from tests.explorer import outcome as o
 from tests.explorer import play as plays
-from tests.explorer import scenarios
 from tests.explorer import scheduler as s
-
-# What a request saves from its own copy of the server.
-ACCOUNTS = {traces.DEVICE_METADATA, traces.DOMAIN_METADATA, traces.PCI_REQUEST}
 
 
 def _first(play, actor, action):
@@ -52,7 +49,8 @@ def _answers_are_true(play):
         return
     for actor in play.scheduler.actors:
         if (harms.has_failed(play, actor) and
-                play.scheduler.victim not in (s.CRASH, actor.family)):
+                play.scheduler.victim not in (
+                    s.CRASH, s.victim(actor.name, s.FAILS))):
             yield '%s raised %s' % (actor.name, type(actor.error).__name__)
     if play.has_succeeded('attach') and play.was_deleted and (
             _first(play, 'user', '') <
@@ -60,26 +58,37 @@ def _answers_are_true(play):
         yield 'the attach of a deleted port succeeded'
 
 
-def _is_at_rest(server):
-    return not server or not server.task_state and server.vm_state in (
-        vm_states.ACTIVE, vm_states.STOPPED, vm_states.ERROR)
+def _is_at_rest(outcome):
+    server = outcome.server
+    return not outcome.has_other_copy and (
+        not server or not server.task_state and server.vm_state in (
+            vm_states.ACTIVE, vm_states.STOPPED, vm_states.ERROR))
+
+
+def _complaints(play, outcome, name):
+    """Yield what is wrong with a port, less the limits of the fix."""
+    for trace, complaint in (*harms.missing(play, outcome, name),
+                             *harms.left(outcome, name)):
+        if not limits.cover(play, outcome, name, trace):
+            yield trace, complaint
 
 
 def _nothing_is_left(play, outcome):
-    if 'X' not in play.ports or outcome.state('X') != o.DELETED or (
-            not _is_at_rest(outcome.server)):
-        return
-    for trace, complaint in harms.left(outcome, 'X'):
-        # An account that sees no requests cannot tell what is surplus.
-        if not (trace == o.ALLOCATION and scenarios.WEAK in play.scenario):
+    if ('X' in play.ports and outcome.state('X') == o.DELETED and
+            _is_at_rest(outcome)):
+        for _trace, complaint in _complaints(play, outcome, 'X'):
             yield complaint
 
 
 def _hosts_unplug(play, outcome):
     """A host unplugs what it plugged, even if the port lives on."""
-    for name in play.ports if _is_at_rest(outcome.server) else ():
-        for trace, complaint in harms.left(outcome, name):
-            if trace.endswith((traces.HOST_PLUG, traces.RECORD)):
+    for name in play.ports if _is_at_rest(outcome) else ():
+        # A server whose delete has failed can keep the NIC of a freed port.
+        keeps_nic = traces.PERSISTENT_XML in outcome.traces[name]
+        for trace, complaint in _complaints(play, outcome, name):
+            if trace.endswith((traces.HOST_PLUG, traces.RECORD)) and (
+                    trace.startswith(o.OTHER_HOST) or
+                    outcome.state(name) != o.ATTACHED and not keeps_nic):
                 yield complaint
 
 
@@ -88,16 +97,9 @@ def _all_or_nothing(play, outcome):
     if play.scenario.operation:
         return
     yield from outcome.strays
-    overlap = 'second' in play.scenario and play.scenario.work != 'rest'
     for name in play.ports:
-        if outcome.state(name) != o.DELETED:
-            for trace, complaint in (*harms.missing(play, outcome, name),
-                                     *harms.left(outcome, name)):
-                # Overlapping requests overwrite these in stock Nova too.
-                if not (overlap and trace in ACCOUNTS or
-                        trace == o.ALLOCATION and
-                        scenarios.WEAK in play.scenario):
-                    yield complaint
+        for _trace, complaint in _complaints(play, outcome, name):
+            yield complaint
     for step in play.scheduler.timeline:
         if step.action.endswith(' K') and (
                 'unplug' in step.action or 'detach' in step.action):
@@ -113,7 +115,9 @@ def needs_no_sweep(play):
 
 
 def before_the_sweep(play, outcome):
-    return list(_nothing_is_left(play, outcome))
+    # Only the server's own host gets the event.
+    return [complaint for complaint in _nothing_is_left(play, outcome)
+            if o.OTHER_HOST not in complaint]
 
 
 def at_the_end(play, outcome):

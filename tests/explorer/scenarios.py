@@ -98,6 +98,10 @@ def _at_random(seed, count, each=4):
                   seeds=[chance.getrandbits(32) for _ in range(each)])
 
 
+def _without_preemption(*parts):
+    return [Job(name) for name in _every(*parts)]
+
+
 def _with_a_preemption(*parts):
     return [Job(name, 1) for name in _every(*parts)]
 
@@ -107,7 +111,6 @@ def _with_a_fault(*parts, faults=s.FAULTS):
 
 
 def full(seed):
-    in_place = [name for name in OPERATIONS if name not in MOVES]
     return [
         # The race itself
         *_with_a_preemption(WORK, ['prompt', 'lost', 'late', 'wrong']),
@@ -123,27 +126,30 @@ def full(seed):
         *_with_a_preemption(
             ['rest'], ['prompt'], ['reboot', 'suspend', 'coldsnapshot'],
             ['sriov']),
-        *_with_a_preemption(['rest'], ['back'], ['rescue+qos', 'suspend']),
+        *_without_preemption(['rest'], ['back'], ['rescue+qos', 'suspend']),
         *_with_a_preemption(['attach', 'detach'], ['kept'], ['reboot']),
-        *(Job(name) for name in _every(
-            ['rest'], ['stale+refresh', 'wrong'], in_place)),
+        *_without_preemption(['rest'], ['wrong'], OPERATIONS),
+        *_without_preemption(['rest+stale+refresh'], [
+            'reboot', 'suspend', 'migrate', 'suspend+sriov']),
+        *_without_preemption(['rest+stale+sweep'], ['stop', 'suspend']),
         # Faults
         *_with_a_fault(['attach', 'detach'], ['kept'], ['resources']),
         *_with_a_fault(['network'], ['kept']),
         *_with_a_fault(['rest'], ['prompt'], ['resources']),
         *_with_a_fault(
             ['rest'], ['kept'], ['destroy', 'migrate'], faults=[s.FAILS]),
-        *_at_random(seed, 600),
+        *_at_random(seed, 400),
     ]
 
 
 def quick(seed):
     return [
         *_with_a_preemption(WORK, ['prompt', 'lost']),
-        *_with_a_preemption(['rest'], ['prompt'], ['reboot', 'suspend']),
-        *(Job(name) for name in _every(['rest'], ['prompt'], OPERATIONS)),
-        *(Job(name) for name in _every(
-            ['rest'], ['wrong', 'stale+sweep', 'prompt+weak'], ['qos'])),
+        *_with_a_preemption(
+            ['rest+prompt'], ['volume', 'qos+raise', 'coldsnapshot+sriov']),
+        *_without_preemption(['rest+prompt'], OPERATIONS),
+        *_without_preemption(['rest'], [
+            'wrong', 'stale+sweep', 'prompt+weak', 'back+rescue'], ['qos']),
         *_at_random(seed, 40),
     ]
 

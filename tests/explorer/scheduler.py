@@ -30,10 +30,11 @@ Choice = collections.namedtuple('Choice', 'actor fault preempts')
 Step = collections.namedtuple('Step', 'actor action fault')
 # A thread goes on from a point once is_ready(), or, with a timeout, once no
 # other thread can. At a quiet point it is never preempted, and it preempts
-# another only ahead of an action that starts with `meets`.
+# another only ahead of an action that starts with `meets`. At a pause it has
+# nothing in hand, so that a switch is no preemption.
 Point = collections.namedtuple(
-    'Point', 'action is_ready faults is_quiet has_timeout meets',
-    defaults=(lambda: True, (), False, False, ''))
+    'Point', 'action is_ready faults is_quiet has_timeout meets is_pause',
+    defaults=(lambda: True, (), False, False, '', False))
 
 
 def family(name):
@@ -42,8 +43,10 @@ def family(name):
 
 
 def victim(name, fault):
-    """Say who suffers a fault: this thread's family, everyone, or nobody."""
-    return fault and (CRASH if fault == CRASH else family(name))
+    """Say who suffers a fault: a request, some job, everyone, or nobody."""
+    if fault in (RUNS, CRASH):
+        return fault
+    return JOB if JOB in name else name
 
 
 class Actor:
@@ -146,10 +149,10 @@ class Scheduler:
         kin = [actor for actor in ready
                if last and actor.family == last.family]
         ready.sort(key=lambda actor: (actor is not last, actor not in kin))
-        if kin:
-            point = ready[0].point
+        point = ready[0].point if kin else None
+        if is_busy := bool(point and not point.is_pause):
             ready[1:] = [actor for actor in ready[1:] if not point.is_quiet and
                          point.action.startswith(actor.point.meets)]
         return [
-            Choice(actor, fault, bool(kin) and actor is not ready[0])
+            Choice(actor, fault, is_busy and actor is not ready[0])
             for actor in ready for fault in (RUNS, *actor.point.faults)]

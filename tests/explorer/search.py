@@ -69,15 +69,19 @@ class Search:
     def __call__(self, choices):
         self._step += 1
         if self.victim is not None:
-            choices = [
-                choice for choice in choices if
-                s.victim(choice.actor.name, choice.fault) in ('', self.victim)]
+            choices = list(filter(self._is_allowed, choices))
         choice = self.pick(choices)
         self.preemptions += choice.preempts
         self.faults += bool(choice.fault)
         if choice is not choices[0]:
             self._turns.append(self.name(choice))
         return choice
+
+    def _is_allowed(self, choice):
+        victim = s.victim(choice.actor.name, choice.fault)
+        # Stock Nova does a job's work in some request.
+        return victim in ('', self.victim) or (
+            self.victim == s.JOB and victim != s.CRASH)
 
     def pick(self, choices):
         return choices[0]
@@ -157,10 +161,13 @@ class Imitation(Search):
     def _place(self, actor):
         """Find a thread's next step in the model. A new one comes at once."""
         reached = self._reached[actor.family]
-        return next((
-            number for number, step in enumerate(self._model)
-            if number > reached and step.action == actor.point.action and
-            s.family(step.actor) == actor.family), reached)
+        ahead = [(number, step) for number, step in enumerate(self._model)
+                 if number > reached and s.family(step.actor) == actor.family]
+        if not ahead and self._fault and self._fault.fault == s.CRASH:
+            # It has got as far as it had when the service died.
+            return len(self._model)
+        return next((number for number, step in ahead
+                     if step.action == actor.point.action), reached)
 
     def pick(self, choices):
         plain = [choice for choice in choices if not choice.fault]

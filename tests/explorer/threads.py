@@ -52,6 +52,7 @@ class Threads:
         self._find_manager = find_manager
         self._name_ports = name_ports
         self._notified = collections.Counter()
+        self._sleepers = set()
         # The actor that holds each lock, by host and name.
         self.holders = {}
         # The lock that each actor is asking for.
@@ -188,8 +189,12 @@ class Threads:
                     self._scheduler.running.name)
 
     def _sleep(self, real, seconds):
+        actor = self._scheduler.running
         if seconds:
-            self._scheduler.point('sleeps', lambda: False, has_timeout=True)
+            # A thread that sleeps again is polling, so the others go first.
+            is_first = actor not in self._sleepers
+            self._sleepers.add(actor)
+            self._scheduler.point('sleeps', lambda: is_first, has_timeout=True)
 
     def _notify(self, real, condition, *args):
         self._notified[condition] += 1

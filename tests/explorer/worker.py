@@ -109,7 +109,8 @@ class Worker(world.World):
 
     def judge(self):
         play, broken = self.play, []
-        play.let_time_pass(*[plays.TICK] * 3)
+        play.audit_resources()
+        play.let_time_pass(*plays.TICKS)
         outcome = None
         if play.is_hardened and promise.needs_no_sweep(play):
             outcome = outcomes.Outcome(play)
@@ -136,7 +137,8 @@ class Worker(world.World):
         _append(self.order['results'], {
             'schedule': '%s:%s' % (job.scenario, choose),
             'scenario': job.scenario, 'random': bool(job.seeds),
-            'job': job._replace(wanted=None), 'victim': scheduler.victim,
+            'job': job._replace(wanted=None),
+            'victim': scheduler.victim and (job.victim or scheduler.victim),
             'preemptions': choose.preemptions, 'seconds': time.process_time(),
             'unused': sorted(getattr(choose, 'left', ())),
             'broken': broken, 'harms': harmed, 'timeline': scheduler.timeline,
