@@ -238,8 +238,10 @@ class DeleteAttachedPortTest(TwoPortsBase):
         self.assertEqual(200, self.request_attach())
         self.detach(self.neutron.newest_port)
         with mock.patch.object(self.neutron, 'show_port') as show_port:
-            self.send_events()
+            with mock.patch.object(self.manager.reportclient, 'get') as get:
+                self.send_events()
         show_port.assert_not_called()
+        get.assert_not_called()
 
     def test_port_with_no_allocation_needs_no_placement(self):
         with mock.patch.object(
