@@ -109,8 +109,11 @@ class Moves:
             with _best_effort(instance), deleted_ports.lock(
                     instance.uuid, port_id):
                 record = self._records.get(instance.uuid, port_id)
-                if record and record.vif and not _is_passthrough(record):
-                    self._interfaces.driver.plug_vifs(instance, [record.vif])
+                vif = record and record.vif
+                if record and vif and not _is_passthrough(record) and (
+                        record.gone or
+                        self._interfaces.nics.has(instance, vif)):
+                    self._interfaces.driver.plug_vifs(instance, [vif])
 
     def refuse_if_unsafe(
         self, context: nova_context.RequestContext, instance: objects.Instance,

@@ -98,9 +98,11 @@ class Sweep:
             return False
         before, after = brakes.Sighting(record), brakes.Sighting(record)
         self._look_at_nic(context, before)
-        if before.received_packets is not None:
-            time.sleep(LISTEN_SECONDS)
-            self._look_at_nic(context, after)
+        if before.received_packets is None:
+            # With no counter to go by, it takes a second sighting.
+            return before.key in self.brakes.holds
+        time.sleep(LISTEN_SECONDS)
+        self._look_at_nic(context, after)
         return before.received_packets == after.received_packets
 
     def start(

@@ -22,6 +22,7 @@ from nova.tests.fixtures import interface_traces as traces
 from nova.tests.fixtures import libvirt as fakelibvirt
 from nova.tests.fixtures import libvirt_nics
 from nova.tests.functional.interfaces import test_attached_ports
+from nova.tests.functional.interfaces import test_resources
 from nova.tests.functional.interfaces import test_server_states
 
 
@@ -253,6 +254,19 @@ class StaleRestoreTest(test_attached_ports.TwoPortsBase):
         self.act('reboot', 'ACTIVE', type='HARD')
         self.sweep()
         self.assert_only_the_port_is_gone()
+
+
+class StaleVFTest(test_resources.ResourcesBase):
+
+    def test_one_sighting_takes_no_vf_for_a_suspend(self):
+        port = self.neutron.add_port(**self.sriov())
+        self.boot(self.neighbour, port)
+        self.neutron.lose(port['id'])
+        self.refresh_cache()
+        self.act('suspend', 'ERROR')
+        self.retry()
+        self.assertIn(traces.LIVE_XML, self.traces(port))
+        self.assert_pci_claims(1)
 
 
 class SweepAfterMoveTest(test_server_states.TwoHostsBase):
