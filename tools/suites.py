@@ -31,7 +31,8 @@ CHECKOUT = pathlib.Path(__file__).resolve().parent.parent
 TREES = pathlib.Path(sys.prefix, 'trees')
 FUNCTIONAL = 'nova/tests/functional/interfaces'
 #: Cases A, B and C, which stock Nova fails and the stable part cures.
-CASES = {'nova.tests.functional.interfaces.test_attach_cases': ''}
+CASES = {
+    'nova.tests.functional.interfaces.test_attach_cases': 'test_case_'}
 #: Nova's own tests of the paths that we touch.
 NOVA_UNIT = {
     'nova.tests.unit.compute.test_compute': 'interface',

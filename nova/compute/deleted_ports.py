@@ -33,12 +33,9 @@ from nova.objects import fields
 LOG = logging.getLogger(__name__)
 
 
-def lock(
-    instance_uuid: str, port_id: str, blocking: bool = True,
-) -> ty.ContextManager:
+def lock(uuid: str, port_id: str, blocking: bool = True) -> ty.ContextManager:
     """Return the lock that attach_interface and detach_interface hold."""
-    return lockutils.lock(
-        'interface-%s-%s' % (instance_uuid, port_id), blocking=blocking)
+    return lockutils.lock(f'interface-{uuid}-{port_id}', blocking=blocking)
 
 
 def lock_created_port(
@@ -84,9 +81,8 @@ def recheck(
         raise error
     except Exception as exc:
         # No other error, not even a proxy's 404, shows that the port is gone.
-        LOG.warning('Could not check that port %(port)s still exists, so it '
-                    'stays attached: %(error)s',
-                    {'port': vif['id'], 'error': exc}, instance=instance)
+        LOG.warning('Could not recheck port %s, so it stays attached: %s',
+                    vif['id'], exc, instance=instance)
 
 
 def _remove_later(
@@ -103,18 +99,21 @@ def _remove_later(
                           vif['id'], instance=instance)
 
     # Not in the default pool: a few slow guests would fill it and stop builds.
-    threading.Thread(target=remove_when_free, daemon=True).start()
+    threading.Thread(target=remove_when_free, daemon=False).start()
 
 
 def _remove_unless_detached(
     context: nova_context.RequestContext, instance: objects.Instance,
     vif: network_model.VIF, remove: ty.Callable,
 ) -> None:
-    compute_utils.refresh_info_cache_for_instance(context, instance)
-    if vif['id'] not in [other['id'] for other in instance.get_network_info()]:
-        row = objects.VirtualInterface.get_by_uuid(context, vif['id'])
-        if row is None or row.instance_uuid != instance.uuid:
-            return  # A detach has freed its VF, which another guest may have.
+    # The batch's next event needs the cache as the API loaded it.
+    instance = instance.obj_clone()
+    with contextlib.suppress(Exception):  # In doubt, go by the event.
+        compute_utils.refresh_info_cache_for_instance(context, instance)
+        if all(v['id'] != vif['id'] for v in instance.get_network_info()):
+            row = objects.VirtualInterface.get_by_uuid(context, vif['id'])
+            if row is None or row.instance_uuid != instance.uuid:
+                return  # A detach has freed its VF for another guest.
     remove(context, instance, vif['id'], [vif])
 
 

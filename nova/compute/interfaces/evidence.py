@@ -51,7 +51,7 @@ def ask(
     return Presence.UNKNOWN
 
 
-def require(presence: port_presence.Presence) -> None:
+def wait_if_unknown(presence: port_presence.Presence) -> None:
     """Make the teardown wait, unless Neutron has given an answer."""
     if presence is Presence.UNKNOWN:
         raise tasks.Wait(

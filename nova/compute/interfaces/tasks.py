@@ -66,8 +66,8 @@ class Task:
     backoff: int = 0
     due: int = 0
 
-    # An event or an attach has reported the deletion, and nothing has been
-    # done about the NIC yet. That is as much as nova has always acted on.
+    # An event has named a cached port, or an attach has found its port gone.
+    # That is all that nova has ever needed, and it is good for one removal.
     reported: bool = False
     nic_removed: bool = False
     refused: bool = False

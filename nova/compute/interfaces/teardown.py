@@ -160,13 +160,11 @@ class Teardown:
             self._drop_from_cache(context, instance, record.port_id)
             for observer in self.observers:
                 observer(instance, record.port_id)
-            # Only a driver that can verify gains anything by waiting.
-            if not self._may_remove_nic(instance, task) and (
-                    not task.reported or self._nics.can_verify(instance, vif)):
-                evidence.require(presence)
+            if not self._may_remove_nic(instance, vif, task):
+                evidence.wait_if_unknown(presence)
                 self._wait_for(instance, task)
             self._nics.remove(context, instance, vif, task)
-        evidence.require(presence)
+        evidence.wait_if_unknown(presence)
         return True
 
     def _clear_unfinished(
@@ -178,7 +176,7 @@ class Teardown:
         if not servers.is_at_rest(instance, self._host):
             self._wait_for(instance, task)
         presence = evidence.ask(context, self._records, record, instance)
-        evidence.require(presence)
+        evidence.wait_if_unknown(presence)
         finish = self.finishers.get(record.stage)
         detaching = record.stage in (
             Stage.REMOVING, Stage.DETACHING, Stage.DETACHED)
@@ -214,8 +212,12 @@ class Teardown:
             self._network_api, context, instance, port_id)
 
     def _may_remove_nic(
-        self, instance: objects.Instance, task: tasks.Task,
+        self, instance: objects.Instance, vif: network_model.VIF | None,
+        task: tasks.Task,
     ) -> bool:
+        # Waiting is of use only if the driver can look for the NIC later.
+        if task.reported and not self._nics.can_verify(instance, vif):
+            return True
         if (instance.host not in (self._host, None) or
                 instance.vm_state in servers.STATES_THAT_RESTORE_NICS):
             return False
@@ -255,7 +257,7 @@ class Teardown:
                 Cause.SERVER_STATE, _('Its former guest is still here.'))
         if instance is not None and record.gone:
             presence = evidence.ask(context, self._records, record, instance)
-            evidence.require(presence)
+            evidence.wait_if_unknown(presence)
             # During a live migration only the source host gets the event.
             if presence is Presence.GONE:
                 event = objects.InstanceExternalEvent(

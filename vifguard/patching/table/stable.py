@@ -20,6 +20,7 @@ from vifguard.patching.table import common as c
 REPRODUCER = (
     'nova/tests/functional/regressions/test_port_deleted_during_attach.py')
 UNIT_TESTS = 'nova/tests/unit/compute/test_deleted_ports.py'
+TEST_SET_UP = 'ComputeManagerUnitTestCase.setUp'
 REMOVAL = 'ComputeManager._remove_deleted_vif'
 
 
@@ -99,10 +100,15 @@ def _tests() -> tuple[e.Edit, ...]:
             # The NIC is removed once the attach has let go of the lock.
             self._wait_for_assert(only_the_boot_port_is_left)
             """),
-        e.Insert(c.MANAGER_TESTS, 'ComputeManagerUnitTestCase.setUp',
-                 after=e.Call('super().setUp'), code="""
-            # There is no database to read a deleted port's cache from again.
-            self.stub_out('nova.compute.deleted_ports.compute_utils',
-                          mock.Mock())
+        e.Insert(c.MANAGER_TESTS, TEST_SET_UP, after=e.Call('super().setUp'),
+                 code='self._stub_cache_reloads()'),
+        e.AddMember(c.MANAGER_TESTS, TEST_SET_UP, """
+            def _stub_cache_reloads(self):
+                # These need a database. test_deleted_ports covers them.
+                module = 'nova.compute.deleted_ports.'
+                self.stub_out(module + 'compute_utils', mock.Mock())
+                self.stub_out(module + '_remove_unless_detached',
+                              lambda ctxt, instance, vif, remove: remove(
+                                  ctxt, instance, vif['id'], [vif]))
             """),
     )

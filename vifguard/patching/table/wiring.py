@@ -220,6 +220,10 @@ def _pinned_tests(release: int) -> tuple[e.Edit, ...]:
     return (
         *([old_option] if release < 26 else []),
         e.RemoveImport(stable.UNIT_TESTS, 'from nova import exception'),
+        e.Replace(c.MANAGER_TESTS, stable.TEST_SET_UP,
+                  e.Call('self._stub_cache_reloads'), ''),
+        e.Remove(c.MANAGER_TESTS,
+                 'ComputeManagerUnitTestCase._stub_cache_reloads'),
         *(e.Remove(c.MANAGER_TESTS, test) for test in tests),
         e.Remove('nova/tests/functional/test_servers_resource_request.py',
                  'PortResourceRequestBasedSchedulingTest.'

@@ -95,3 +95,17 @@ class AttachCasesTest(base.InterfaceTestBase):
         status = finish()
         self.send_events()
         self.assert_failed_cleanly(status, port)
+
+
+class BatchTest(base.InterfaceTestBase):
+
+    def test_two_events_in_one_batch_with_a_refresh_between(self):
+        first, second = self.neutron.add_port(), self.neutron.add_port()
+        self.boot(first, second)
+        slow_guest = self.threads.gate(self.domain(), 'detachDeviceFlags')
+        self.neutron.delete_port(first['id'])
+        self.delete_port(second)
+        self.refresh_cache()
+        slow_guest.open()
+        self.threads.settle()
+        self.assertEqual([], self.domain().live.nics)

@@ -135,7 +135,9 @@ class RemovalTest(DeletedPortsBase):
 
     def assert_removed_under_the_lock(self):
         self.remove.assert_called_once_with(
-            self.context, self.instance, uuids.port, [self.vif])
+            self.context, test.MatchType(objects.Instance), uuids.port,
+            [self.vif])
+        self.assertIsNot(self.instance, self.remove.call_args[0][1])
         self.assertEqual([True], self.held_the_lock)
 
     def test_event_is_handled_inline_if_the_lock_is_free(self):
@@ -168,6 +170,11 @@ class RemovalTest(DeletedPortsBase):
     def test_instance_that_is_too_old_to_have_rows(self):
         self.get_row.return_value = None
         self.cached.append(self.vif)
+        self.handle_event(self.vif)
+        self.assert_removed_under_the_lock()
+
+    def test_event_is_believed_if_the_conductor_fails(self):
+        self.get_row.side_effect = test.TestingException
         self.handle_event(self.vif)
         self.assert_removed_under_the_lock()
 
