@@ -19,6 +19,7 @@ from vifguard.patching.table import common as c
 
 CONDUCTOR = 'nova/conductor/manager.py'
 TESTS = c.FUNCTIONAL
+UPDATE_PROFILE = 'self._update_port_with_migration_profile'
 
 
 def independent(release: int) -> tuple[e.Step, ...]:
@@ -72,8 +73,8 @@ def independent(release: int) -> tuple[e.Step, ...]:
             e.Wrap(c.NETWORK_API, f'API.{method}', e.Call(call),
                    'with _unless_port_is_deleted():')
             for method, call in (
-                ('_update_port_with_migration_profile',
-                 'admin_client.update_port'),
+                ('_clear_migration_port_profile', UPDATE_PROFILE),
+                ('_setup_migration_port_profile', UPDATE_PROFILE),
                 ('migrate_instance_start', 'client.activate_port_binding'),
                 ('_update_port_binding_for_instance', 'neutron.update_port'),
             ))),

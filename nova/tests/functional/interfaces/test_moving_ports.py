@@ -19,16 +19,31 @@ class MovingPortsTest(base.InterfaceTestBase):
     The move failed on that port, and left the server in ERROR.
     """
 
-    def test_resize_goes_on(self):
+    def setUp(self):
+        super().setUp()
         self.start_host('host2')
-        port, neighbour = self.neutron.add_port(), self.neutron.add_port()
-        self.boot(port, neighbour)
+        self.port = self.neutron.add_port()
+        self.neighbour = self.neutron.add_port()
+        self.boot(self.port, self.neighbour)
+
+    def delete_at_its_update(self, start):
         gate = self.threads.gate(
             self.neutron, 'update_port',
-            when=lambda port_id, body: port_id == port['id'])
-        self.act('resize', flavorRef='2')
+            when=lambda port_id, body: port_id == self.port['id'])
+        started = self.in_background(start)
         gate.wait()
-        self.delete_port_silently(port)
+        self.delete_port_silently(self.port)
         gate.open()
+        started.result()
+
+    def test_resize_goes_on(self):
+        self.delete_at_its_update(lambda: self.act('resize', flavorRef='2'))
         self.wait_for_status('VERIFY_RESIZE')
-        self.assert_healthy(neighbour)
+        self.assert_healthy(self.neighbour)
+
+    def test_other_ports_still_get_the_destination_in_their_profile(self):
+        self.delete_at_its_update(
+            lambda: self.manager.network_api.setup_networks_on_host(
+                self.ctxt, self.instance(), 'host2'))
+        port = self.neutron._ports[self.neighbour['id']]
+        self.assertEqual('host2', port['binding:profile']['migrating_to'])
