@@ -99,6 +99,10 @@ class Worker(world.World):
                 if harm in unseen() and timeline not in tried:
                     tried.append(timeline)
                     yield search.Imitation(timeline, seed)
+                    if job.victim and not seed and harm in unseen():
+                        # The fault alone may do it: its victim goes first.
+                        yield search.Imitation(sorted(
+                            timeline, key=lambda step: step[0] != job.victim))
         if job.seeds:
             for seed in range(RANDOM_TRIES):
                 if unseen():
