@@ -65,6 +65,7 @@ class SweepTest(test_attached_ports.TwoPortsBase):
                 self.neutron, 'update_port', side_effect=OSError):
             self.detach(self.port)
         self.delete_port_silently(self.port)
+        self.sweep(times=2)
         self.retry()
         self.assert_only_the_port_is_gone()
 
