@@ -115,18 +115,3 @@ def _remove_unless_detached(
             if row is None or row.instance_uuid != instance.uuid:
                 return  # A detach has freed its VF for another guest.
     remove(context, instance, vif['id'], [vif])
-
-
-def drop_from_cache(
-    network_api: neutron.API, context: nova_context.RequestContext,
-    instance: objects.Instance, port_id: str,
-) -> None:
-    """Drop one VIF from the info cache as it is now, not as it was loaded."""
-    with lockutils.lock('refresh_cache-%s' % instance.uuid):
-        compute_utils.refresh_info_cache_for_instance(context, instance)
-        cached = instance.get_network_info()
-        others = [vif for vif in cached if vif['id'] != port_id]
-        if len(others) != len(cached):
-            neutron.update_instance_cache_with_nw_info(
-                network_api, context, instance,
-                nw_info=network_model.NetworkInfo(others))

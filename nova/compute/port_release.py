@@ -21,7 +21,6 @@ from neutronclient.common import exceptions as neutron_client_exc
 from oslo_log import log as logging
 from oslo_utils import excutils
 
-from nova.compute import deleted_ports
 from nova import context as nova_context
 from nova import exception
 from nova.i18n import _
@@ -79,7 +78,7 @@ def if_binding_fails(
                 if port_id:
                     release(network_api, context, instance.uuid, host, port_id)
                     # An event may have made a refresh cache it.
-                    deleted_ports.drop_from_cache(
+                    neutron.drop_from_cache(
                         network_api, context, instance, port_id)
             except Exception as exc:
                 LOG.warning('Could not free port %(port)s: %(error)s',

@@ -20,7 +20,6 @@ from __future__ import annotations
 
 from oslo_log import log as logging
 
-from nova.compute import deleted_ports
 from nova import context as nova_context
 from nova.network import neutron
 from nova.network import port_presence
@@ -55,7 +54,7 @@ def forget(
                         client, vif['network']['id'])):
                 LOG.info('Forgetting deleted port %s', vif['id'],
                          instance=instance)
-                deleted_ports.drop_from_cache(
+                neutron.drop_from_cache(
                     network_api, context, instance, vif['id'])
     except Exception as exc:
         LOG.warning('Could not check for deleted ports: %r', exc,

@@ -208,7 +208,7 @@ class Teardown:
         cached = guest.cached_vif(instance, port_id)
         if cached:
             self._records.identify(instance.uuid, cached)
-        deleted_ports.drop_from_cache(
+        neutron.drop_from_cache(
             self._network_api, context, instance, port_id)
 
     def _may_remove_nic(

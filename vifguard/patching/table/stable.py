@@ -37,6 +37,25 @@ def _client_exception() -> e.Step:
     ), edits=(
         e.Rename(c.NETWORK_API, 'API.deallocate_port_for_instance', old,
                  'neutron_client_exc.PortNotFoundClient'),
+        e.AddMember(c.NETWORK_API, 'update_instance_cache_with_nw_info', '''
+            def drop_from_cache(impl, context, instance, port_id):
+                """Drop one VIF from the info cache as it is now."""
+                with lockutils.lock('refresh_cache-%s' % instance.uuid):
+                    compute_utils.refresh_info_cache_for_instance(
+                        context, instance)
+                    cached = instance.get_network_info()
+                    others = network_model.NetworkInfo(
+                        vif for vif in cached if vif['id'] != port_id)
+                    if len(others) != len(cached):
+                        update_instance_cache_with_nw_info(
+                            impl, context, instance, nw_info=others)
+            '''),
+        e.Insert(c.NETWORK_API, 'API.deallocate_port_for_instance',
+                 after=e.Call('instance.get_network_info'), code="""
+            # A refresh would also drop other deleted ports' VIFs.
+            drop_from_cache(self, context, instance, port_id)
+            return instance.get_network_info(), port_allocation
+            """),
         # It raised an exception that the real client never does.
         e.Rename('nova/tests/unit/network/test_neutron.py',
                  'TestAPI.'
@@ -80,7 +99,7 @@ def _hooks() -> tuple[e.Edit, ...]:
         e.Replace(c.MANAGER, REMOVAL, e.Delete(), ''),
         e.Replace(c.MANAGER, REMOVAL,
                   e.Call('neutron.update_instance_cache_with_nw_info'), """
-            deleted_ports.drop_from_cache(
+            neutron.drop_from_cache(
                 self.network_api, context, instance, deleted_vif_id)
             """),
     )
@@ -105,10 +124,11 @@ def _tests() -> tuple[e.Edit, ...]:
         e.AddMember(c.MANAGER_TESTS, TEST_SET_UP, """
             def _stub_cache_reloads(self):
                 # These need a database. test_deleted_ports covers them.
-                module = 'nova.compute.deleted_ports.'
-                self.stub_out(module + 'compute_utils', mock.Mock())
-                self.stub_out(module + '_remove_unless_detached',
-                              lambda ctxt, instance, vif, remove: remove(
-                                  ctxt, instance, vif['id'], [vif]))
+                self.stub_out('nova.network.neutron.compute_utils',
+                              mock.Mock())
+                self.stub_out(
+                    'nova.compute.deleted_ports._remove_unless_detached',
+                    lambda ctxt, instance, vif, remove: remove(
+                        ctxt, instance, vif['id'], [vif]))
             """),
     )

@@ -97,7 +97,7 @@ class AttachCasesTest(base.InterfaceTestBase):
         self.assert_failed_cleanly(status, port)
 
 
-class BatchTest(base.InterfaceTestBase):
+class TwoDeletedPortsTest(base.InterfaceTestBase):
 
     def test_two_events_in_one_batch_with_a_refresh_between(self):
         first, second = self.neutron.add_port(), self.neutron.add_port()
@@ -108,4 +108,13 @@ class BatchTest(base.InterfaceTestBase):
         self.refresh_cache()
         slow_guest.open()
         self.threads.settle()
+        self.assertEqual([], self.domain().live.nics)
+
+    def test_two_deleted_ports_are_detached_in_turn(self):
+        first, second = self.neutron.add_port(), self.neutron.add_port()
+        self.boot(first, second)
+        for port in (first, second):
+            self.delete_port_silently(port)
+        for port in (first, second):
+            self.detach(port)
         self.assertEqual([], self.domain().live.nics)

@@ -23,6 +23,7 @@ from nova.compute import deleted_ports
 from nova import context
 from nova import exception
 from nova.network import model as network_model
+from nova.network import neutron
 from nova import objects
 from nova import test
 from nova import utils
@@ -97,7 +98,7 @@ class DeletedPortsTest(DeletedPortsBase):
         self.patch('nova.compute.utils.refresh_info_cache_for_instance',
                    side_effect=refresh)
         for port_id in (uuids.not_cached, uuids.port):
-            deleted_ports.drop_from_cache(
+            neutron.drop_from_cache(
                 mock.sentinel.api, self.context, self.instance, port_id)
         update.assert_called_once_with(
             mock.sentinel.api, self.context, self.instance,
