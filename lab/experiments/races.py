@@ -88,27 +88,33 @@ def _run_batch(cloud: lab_cloud.Cloud, races: list[Race]) -> int:
     return lost
 
 
+def _save(races: list[Race]) -> None:
+    with RESULTS.open('w', newline='') as file:
+        writer = csv.writer(file)
+        writer.writerow(('nova', 'offset', 'status', 'zombie', 'left'))
+        writer.writerows(
+            (race.nova, f'{race.offset:.3f}', race.status, int(race.zombie),
+             ';'.join(race.left)) for race in races)
+
+
 def run(count: int) -> bool:
     """Print what each Nova left. Tell whether the patched one was clean."""
     dice = random.Random(0)
     offsets = [dice.uniform(0, _LATEST) for _ in range(count)]
     size = _RACES_PER_SERVER * _SERVERS_AT_ONCE
     results: dict[str, tuple[list[Race], int]] = {}
-    for nova in 'stock', 'patched':
+    # The verdict comes first, and outlasts an interruption of the other half.
+    for nova in 'patched', 'stock':
         bringup.converge(
             patched=nova == 'patched', sweep_interval=suites.NO_SWEEP)
         races = [Race(nova, offset) for offset in offsets]
-        results[nova] = races, sum(
+        lost = sum(
             _run_batch(lab_cloud.Cloud(), races[start:start + size])
             for start in range(0, count, size))
-
-    with RESULTS.open('w', newline='') as file:
-        writer = csv.writer(file)
-        writer.writerow(('nova', 'offset', 'status', 'zombie', 'left'))
-        writer.writerows(
-            (race.nova, f'{race.offset:.3f}', race.status, int(race.zombie),
-             ';'.join(race.left))
-            for races, _lost in results.values() for race in races)
+        util.say(f'{nova}: {sum(bool(race.left) for race in races)} ports '
+                 f'left a trace, and {lost} healthy NICs were lost')
+        results = {nova: (races, lost), **results}
+        _save([race for done, _lost in results.values() for race in done])
 
     row = '{:26}{:>8}{:>9}'.format
     print(row(f'Of {count} races', *results))
