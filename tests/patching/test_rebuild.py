@@ -23,6 +23,7 @@ import sys
 from tests.patching import base
 from tools import tree as trees
 from vifguard.patching import render
+from vifguard.patching.table import common
 from vifguard.patching.table import rebuild
 from vifguard.patching import transaction
 
@@ -42,7 +43,7 @@ class RebuildTest(base.TestCase):
         nova = trees.copy(self.folder())
         files = {
             **render.render([rebuild.step(nova.release)], nova.read),
-            'nova/network/stock_neutron.py': nova.read(rebuild.NETWORK_API),
+            'nova/network/stock_neutron.py': nova.read(common.NETWORK_API),
             'nova/tests/unit/against_stock.py': AGAINST_STOCK}
         transaction.commit(nova.root, [
             transaction.Change(path, content)

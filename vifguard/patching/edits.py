@@ -384,6 +384,69 @@ class AddItems(Edit):
             *lines])
 
 
+def _append(file: source.Source, items: ty.Sequence[ty.Any],
+            code: str) -> bytes:
+    """Add to a bracketed list, on a new line that is indented as its last."""
+    last = items[-1]
+    row = last.end_lineno - 1
+    line = file.lines[row]
+    column = min(
+        item.col_offset for item in items if item.lineno == last.lineno)
+    return file.splice(row, row + 1, [
+        line[:last.end_col_offset], b',', file.newline, b' ' * column,
+        code.encode(), line[last.end_col_offset:]])
+
+
+@dataclasses.dataclass(frozen=True)
+class AddParameter(Edit):
+    """Add a last parameter to a function that has no optional one."""
+
+    where: str
+    code: str
+
+    def apply(self, file: source.Source) -> bytes:
+        node = file.definition(self.where)
+        if isinstance(node, ast.ClassDef) or node.args.defaults:
+            raise source.Mismatch(
+                f'{self.path}: expected only required parameters in '
+                f'{self.where}')
+        return _append(file, node.args.args, self.code)
+
+
+@dataclasses.dataclass(frozen=True)
+class AddArgument(Edit):
+    """Add a last argument to a call."""
+
+    where: str
+    call: Call
+    code: str
+
+    def apply(self, file: source.Source) -> bytes:
+        node = ty.cast(ast.Call, file.only(
+            list(filter(self.call.matches, ast.walk(file.scope(self.where)))),
+            f'{self.call} in {self.where}'))
+        return _append(file, [*node.args, *node.keywords], self.code)
+
+
+@dataclasses.dataclass(frozen=True)
+class ReplaceStatement(Edit):
+    """Replace a function's outermost statement around an anchor.
+
+    The comments right above the statement go with it.
+    """
+
+    where: str
+    anchor: Anchor
+    code: str
+
+    def apply(self, file: source.Source) -> bytes:
+        inner = self.anchor.find(file, self.where)
+        [node] = [statement for statement in file.scope(self.where).body
+                  if inner in ast.walk(statement)]
+        return file.splice(file.first_line(node), source.last_line(node),
+                           file.format(self.code, file.indent(node)))
+
+
 @dataclasses.dataclass(frozen=True)
 class AddLine:
     """Add a path to a list of them in a file that is not Python.

@@ -14,14 +14,9 @@
 
 from __future__ import annotations
 
-import ast
-import dataclasses
-import typing as ty
-
 from vifguard.patching import edits as e
-from vifguard.patching import source
+from vifguard.patching.table import common as c
 
-NETWORK_API = 'nova/network/neutron.py'
 NETWORK_TESTS = 'nova/tests/unit/network/test_neutron.py'
 
 #: Nova's tests that expect each call to reach their own mock client.
@@ -38,69 +33,6 @@ UNBATCHED_TESTS = (
 )
 
 
-def _append(file: source.Source, items: ty.Sequence[ty.Any],
-            code: str) -> bytes:
-    """Add to a bracketed list, on a new line that is indented as its last."""
-    last = items[-1]
-    row = last.end_lineno - 1
-    line = file.lines[row]
-    column = min(
-        item.col_offset for item in items if item.lineno == last.lineno)
-    return file.splice(row, row + 1, [
-        line[:last.end_col_offset], b',', file.newline, b' ' * column,
-        code.encode(), line[last.end_col_offset:]])
-
-
-@dataclasses.dataclass(frozen=True)
-class AddParameter(e.Edit):
-    """Add a last parameter to a function that has no optional one."""
-
-    where: str
-    code: str
-
-    def apply(self, file: source.Source) -> bytes:
-        node = file.definition(self.where)
-        if isinstance(node, ast.ClassDef) or node.args.defaults:
-            raise source.Mismatch(
-                f'{self.path}: expected only required parameters in '
-                f'{self.where}')
-        return _append(file, node.args.args, self.code)
-
-
-@dataclasses.dataclass(frozen=True)
-class AddArgument(e.Edit):
-    """Add a last argument to a call."""
-
-    where: str
-    call: e.Call
-    code: str
-
-    def apply(self, file: source.Source) -> bytes:
-        node = ty.cast(ast.Call, file.only(
-            list(filter(self.call.matches, ast.walk(file.scope(self.where)))),
-            f'{self.call} in {self.where}'))
-        return _append(file, [*node.args, *node.keywords], self.code)
-
-
-@dataclasses.dataclass(frozen=True)
-class ReplaceStatement(e.Edit):
-    """Replace a function's outermost statement around an anchor.
-
-    The comments right above the statement go with it.
-    """
-
-    where: str
-    anchor: e.Anchor
-    code: str
-
-    def apply(self, file: source.Source) -> bytes:
-        inner = self.anchor.find(file, self.where)
-        [node] = [statement for statement in file.scope(self.where).body
-                  if inner in ast.walk(statement)]
-        return file.splice(file.first_line(node), source.last_line(node),
-                           file.format(self.code, file.indent(node)))
-
-
 def step(release: int) -> e.Step:
     return e.Step('rebuild', files=(
         'nova/network/batching.py',
@@ -111,21 +43,22 @@ def step(release: int) -> e.Step:
 
 def _hooks() -> tuple[e.Edit, ...]:
     return (
-        e.Import(NETWORK_API, 'from nova.network import batching'),
-        e.Insert(NETWORK_API, 'API._build_network_info_model',
+        e.Import(c.NETWORK_API, 'from nova.network import batching'),
+        e.Insert(c.NETWORK_API, 'API._build_network_info_model',
                  after=e.Assign('current_neutron_ports'), code="""
             client = batching.BatchingClient(client, [
                 port for port in current_neutron_ports
                 if refresh_vif_id in (None, port['id'])])
             """),
-        AddArgument(NETWORK_API, 'API._build_vif_model',
-                    e.Call('self._nw_info_build_network'), 'client=client'),
-        AddParameter(NETWORK_API, 'API._nw_info_build_network', 'client=None'),
-        ReplaceStatement(
-            NETWORK_API, 'API._nw_info_build_network', e.Call('get_client'),
+        e.AddArgument(c.NETWORK_API, 'API._build_vif_model',
+                      e.Call('self._nw_info_build_network'), 'client=client'),
+        e.AddParameter(
+            c.NETWORK_API, 'API._nw_info_build_network', 'client=None'),
+        e.ReplaceStatement(
+            c.NETWORK_API, 'API._nw_info_build_network', e.Call('get_client'),
             'neutron = client or get_client(context, admin=True)'),
         # It asks twice about each network.
-        e.Insert(NETWORK_API, 'API.create_resource_requests',
+        e.Insert(c.NETWORK_API, 'API.create_resource_requests',
                  after=e.Call('get_client'),
                  code='neutron = batching.BatchingClient(neutron)'),
     )
@@ -140,12 +73,12 @@ def _pinned_tests() -> tuple[e.Edit, ...]:
                           lambda client, ports=(): client)
             """) for test in UNBATCHED_TESTS),
         # These counted one more client for each port.
-        *(ReplaceStatement(
+        *(e.ReplaceStatement(
             NETWORK_TESTS, test, e.Call('mock_get_client.assert_has_calls'),
             'mock_get_client.assert_called_once_with(mock.ANY, admin=True)',
         ) for test in ('TestAPI.test_build_network_info_model',
                        'TestAPI.test_get_instance_nw_info_without_subnet')),
-        ReplaceStatement(
+        e.ReplaceStatement(
             NETWORK_TESTS, 'TestAPI._test_deallocate_port_for_instance',
             e.Call('expected_get_client_calls.append'), ''),
     )
