@@ -12,8 +12,6 @@
 
 """Keep the NIC of a port deleted during its attach out of the guest."""
 
-from __future__ import annotations
-
 import contextlib
 import threading
 import typing as ty
@@ -39,12 +37,12 @@ def lock(uuid: str, port_id: str, blocking: bool = True) -> ty.ContextManager:
 
 
 def lock_created_port(
-    instance_uuid: str, requested_port_id: str | None, vif: network_model.VIF,
+    uuid: str, requested_port_id: ty.Optional[str], vif: network_model.VIF,
 ) -> ty.ContextManager:
     """Lock the port of an attach by network, which began with no port id."""
     if requested_port_id:
         return contextlib.nullcontext()
-    return lock(instance_uuid, vif['id'])
+    return lock(uuid, vif['id'])
 
 
 def handle_event(
@@ -81,7 +79,7 @@ def recheck(
         raise error
     except Exception as exc:
         # No other error, not even a proxy's 404, shows that the port is gone.
-        LOG.warning('Could not recheck port %s, so it stays attached: %s',
+        LOG.warning('Could not recheck port %s, so it is taken to exist: %s',
                     vif['id'], exc, instance=instance)
 
 
@@ -108,10 +106,11 @@ def _remove_unless_detached(
 ) -> None:
     # The batch's next event needs the cache as the API loaded it.
     instance = instance.obj_clone()
-    with contextlib.suppress(Exception):  # In doubt, go by the event.
-        compute_utils.refresh_info_cache_for_instance(context, instance)
-        if all(v['id'] != vif['id'] for v in instance.get_network_info()):
-            row = objects.VirtualInterface.get_by_uuid(context, vif['id'])
-            if row is None or row.instance_uuid != instance.uuid:
-                return  # A detach has freed its VF for another guest.
+    if (vif.get('profile') or {}).get('pci_slot'):
+        with contextlib.suppress(Exception):  # In doubt, go by the event.
+            compute_utils.refresh_info_cache_for_instance(context, instance)
+            if all(v['id'] != vif['id'] for v in instance.get_network_info()):
+                row = objects.VirtualInterface.get_by_uuid(context, vif['id'])
+                if row is None or row.instance_uuid != instance.uuid:
+                    return  # A detach has freed its VF for another guest.
     remove(context, instance, vif['id'], [vif])

@@ -150,17 +150,25 @@ class Attaches:
                 yield
             except exception.NovaException:
                 attach.driver_failed = True
-                # The manager is about to free the port and its VF, and a call
-                # can take effect and then lose its connection.
-                with contextlib.suppress(Exception):
-                    if self._interfaces.nics.can_verify(instance, vif):
-                        self._interfaces.nics.detach(context, instance, vif)
+                self._undo_hot_plug(context, instance, vif)
                 self._records.reach(instance.uuid, vif['id'], Stage.DETACHING)
                 self._interfaces.worker.task(
                     instance.uuid, vif['id']).nic_removed = True
                 raise
             self._records.reach(instance.uuid, vif['id'], None)
         attach.in_guest = True
+
+    def _undo_hot_plug(
+        self, context: nova_context.RequestContext, instance: objects.Instance,
+        vif: network_model.VIF,
+    ) -> None:
+        """A call can take effect and then lose its connection."""
+        nics = self._interfaces.nics
+        with contextlib.suppress(Exception):
+            # A driver that cannot look is asked only about a deleted port.
+            if nics.can_verify(instance, vif) or self._interfaces.ask(
+                    context, instance, vif['id']) is Presence.GONE:
+                nics.detach(context, instance, vif)
 
     def _make_way(
         self, context: nova_context.RequestContext, instance: objects.Instance,

@@ -22,6 +22,22 @@ REPRODUCER = (
 UNIT_TESTS = 'nova/tests/unit/compute/test_deleted_ports.py'
 TEST_SET_UP = 'ComputeManagerUnitTestCase.setUp'
 REMOVAL = 'ComputeManager._remove_deleted_vif'
+DROP_FROM_CACHE = '''
+    def drop_from_cache(impl, context, instance, port_id):
+        """Drop one VIF from the info cache as it is now."""
+        with lockutils.lock('refresh_cache-%s' % instance.uuid):
+            compute_utils.refresh_info_cache_for_instance(context, instance)
+            cached = instance.get_network_info()
+            others = network_model.NetworkInfo(
+                vif for vif in cached if vif['id'] != port_id)
+            if len(others) != len(cached):
+                update_instance_cache_with_nw_info(
+                    impl, context, instance, nw_info=others)
+    '''
+RECHECK = '''
+    deleted_ports.recheck(context, instance, self.host,
+                          network_info[0], self._remove_deleted_vif)
+    '''
 
 
 def steps() -> tuple[e.Step, ...]:
@@ -37,19 +53,8 @@ def _client_exception() -> e.Step:
     ), edits=(
         e.Rename(c.NETWORK_API, 'API.deallocate_port_for_instance', old,
                  'neutron_client_exc.PortNotFoundClient'),
-        e.AddMember(c.NETWORK_API, 'update_instance_cache_with_nw_info', '''
-            def drop_from_cache(impl, context, instance, port_id):
-                """Drop one VIF from the info cache as it is now."""
-                with lockutils.lock('refresh_cache-%s' % instance.uuid):
-                    compute_utils.refresh_info_cache_for_instance(
-                        context, instance)
-                    cached = instance.get_network_info()
-                    others = network_model.NetworkInfo(
-                        vif for vif in cached if vif['id'] != port_id)
-                    if len(others) != len(cached):
-                        update_instance_cache_with_nw_info(
-                            impl, context, instance, nw_info=others)
-            '''),
+        e.AddMember(c.NETWORK_API, 'update_instance_cache_with_nw_info',
+                    DROP_FROM_CACHE),
         e.Insert(c.NETWORK_API, 'API.deallocate_port_for_instance',
                  after=e.Call('instance.get_network_info'), code="""
             # A refresh would also drop other deleted ports' VIFs.
@@ -81,10 +86,11 @@ def _hooks() -> tuple[e.Edit, ...]:
             with deleted_ports.lock_created_port(instance.uuid, port_id,
                                                  network_info[0]):
             """),
-        e.Insert(c.MANAGER, c.ATTACH, after=e.Call('instance.save'), code="""
-            deleted_ports.recheck(context, instance, self.host,
-                                  network_info[0], self._remove_deleted_vif)
-            """),
+        # The rollback would forget a NIC that the driver may have left.
+        e.Insert(c.MANAGER, c.ATTACH, code=RECHECK,
+                 before=e.Call('self._deallocate_port_for_instance')),
+        e.Insert(c.MANAGER, c.ATTACH, code=RECHECK,
+                 after=e.Call('instance.save')),
 
         # The rest of Nova's handler becomes the removal that both use.
         e.Split(c.MANAGER, c.EVENT_HANDLER, e.Assign('network_info'), """
@@ -118,6 +124,38 @@ def _tests() -> tuple[e.Edit, ...]:
 
             # The NIC is removed once the attach has let go of the lock.
             self._wait_for_assert(only_the_boot_port_is_left)
+            """),
+        e.Import(REPRODUCER, 'from oslo_concurrency import lockutils'),
+        e.Import(REPRODUCER, 'from nova.compute import deleted_ports'),
+        e.Import(REPRODUCER, 'from nova import exception'),
+        e.AddMember(
+            REPRODUCER, 'PortDeletedDuringAttachTest._assert_outcome', """
+            def test_hot_plug_fails_after_it_took_effect(self):
+                attach = self.manager.driver.attach_interface
+
+                def attach_and_fail(*args):
+                    attach(*args)
+                    raise exception.InternalError('No answer')
+
+                self.manager.driver.attach_interface = attach_and_fail
+                self._attach(lambda: self.neutron.delete_port(self.port_id))
+                self._assert_outcome()
+
+            def test_attach_by_network_holds_the_lock_of_its_port(self):
+                def try_lock(ctxt, instance, image_meta, vif):
+                    try:
+                        with deleted_ports.lock(
+                                instance.uuid, vif['id'], blocking=False):
+                            seen.append('free')
+                    except lockutils.AcquireLockFailedException:
+                        seen.append('held')
+
+                seen = []
+                self._before(self.manager.driver, 'attach_interface', try_lock)
+                self.api.attach_interface(self.server['id'], {
+                    'interfaceAttachment': {
+                        'net_id': self.neutron.network_1['id']}})
+                self.assertEqual(['held'], seen)
             """),
         e.Insert(c.MANAGER_TESTS, TEST_SET_UP, after=e.Call('super().setUp'),
                  code='self._stub_cache_reloads()'),

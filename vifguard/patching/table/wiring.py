@@ -190,15 +190,13 @@ def _events() -> tuple[e.Edit, ...]:
     return (
         e.Replace(c.MANAGER, c.EVENT_HANDLER,
                   e.Call('deleted_ports.handle_event'), """
+            self._remove_deleted_vif(
+                context, instance, deleted_vif_id, network_info)
+            """),
+        e.ReplaceBody(c.MANAGER, stable.REMOVAL, """
             self.interfaces.port_deleted(
                 context, instance, deleted_vif_id, network_info)
             """),
-        e.Replace(c.MANAGER, c.ATTACH, e.Call('deleted_ports.recheck'), """
-            deleted_ports.recheck(context, instance, self.host,
-                                  network_info[0],
-                                  self.interfaces.port_deleted)
-            """),
-        e.Remove(c.MANAGER, stable.REMOVAL),
         e.Replace(c.DELETED_PORTS, 'recheck', e.Call('_remove_later'),
                   "remove(context, instance, vif['id'], [vif])"),
         e.Remove(c.DELETED_PORTS, 'handle_event'),

@@ -35,7 +35,8 @@ class DeletedPortsBase(test.NoDBTestCase):
         super().setUp()
         self.context = context.get_admin_context()
         self.instance = objects.Instance(uuid=uuids.instance)
-        self.vif = network_model.VIF(id=uuids.port)
+        self.vif = network_model.VIF(
+            id=uuids.port, profile={'pci_slot': '0000:81:00.1'})
         self.other = network_model.VIF(id=uuids.other)
         self.remove = mock.Mock()
 
@@ -87,7 +88,7 @@ class DeletedPortsTest(DeletedPortsBase):
         self.show_port.side_effect = error
         self.recheck()
         self.notify.assert_not_called()
-        self.assertIn('stays attached', self.stdlog.logger.output)
+        self.assertIn('Could not recheck', self.stdlog.logger.output)
 
     @mock.patch('nova.network.neutron.update_instance_cache_with_nw_info')
     def test_drop_from_cache_reads_the_cache_again(self, update):
@@ -157,16 +158,23 @@ class RemovalTest(DeletedPortsBase):
         self.assert_removed_under_the_lock()
 
     @ddt.data(None, mock.Mock(instance_uuid=uuids.next_owner))
-    def test_removal_stops_if_a_detach_has_finished(self, row):
+    def test_removal_stops_if_a_detach_has_freed_the_vf(self, row):
         self.handle_event_while_locked()
         self.get_row.return_value = row
         self.run_spawned()
         self.remove.assert_not_called()
 
-    def test_late_event_stops_if_a_detach_has_finished(self):
+    def test_late_event_stops_if_a_detach_has_freed_the_vf(self):
         self.get_row.return_value = None
         self.handle_event(self.vif)
         self.remove.assert_not_called()
+
+    @ddt.data(None, {})
+    def test_nic_without_a_vf_needs_no_row(self, profile):
+        self.vif['profile'] = profile
+        self.get_row.return_value = None
+        self.handle_event(self.vif)
+        self.assert_removed_under_the_lock()
 
     def test_instance_that_is_too_old_to_have_rows(self):
         self.get_row.return_value = None
