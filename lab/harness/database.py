@@ -23,6 +23,7 @@ import pymysql
 def _cursor() -> abc.Iterator[ty.Any]:
     with pymysql.connect(
         host='127.0.0.1', user='lab', password='lab', database='nova',
+        ssl_disabled=True,  # or each poll would load the CA certificates
         autocommit=True, init_command='SET foreign_key_checks = 0',
     ) as connection, connection.cursor() as cursor:
         yield cursor
