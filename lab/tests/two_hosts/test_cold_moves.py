@@ -96,6 +96,9 @@ class Shelving:
         move.unshelve()
         self.assert_clean(port, move.destination)
 
+
+class Unshelving:
+
     def test_during_unshelve(self):
         port, move = self.attached_port(), self.move()
         self.cloud.act(self.server, 'shelve', 'SHELVED_OFFLOADED')
@@ -103,11 +106,26 @@ class Shelving:
         self.assert_clean(port, move.destination)
 
 
-class EventArrivesTest(ColdMigration, Evacuation, Shelving, base.MoveTestCase):
+class EventArrivesTest(
+    ColdMigration, Evacuation, Shelving, Unshelving, base.MoveTestCase,
+):
     pass
 
 
 class EventIsLostTest(
-    base.EventIsLost, ColdMigration, Evacuation, Shelving, base.MoveTestCase,
+    base.EventIsLost, ColdMigration, Evacuation, Unshelving, base.MoveTestCase,
 ):
     pass
+
+
+class NoHostHearsTest(base.EventIsLost, Shelving, base.MoveTestCase):
+    """The conductor mends the cache, and the new host's sweep the row."""
+
+    NOVA = {'sweep': True, 'controllers': 'patched'}
+
+    def test_while_offloaded(self):
+        port, move = self.attached_port(), self.move()
+        self.cloud.act(self.server, 'shelve', 'SHELVED_OFFLOADED')
+        self.cloud.delete_port(port)
+        move.unshelve()
+        self.assert_clean(port, move.destination)

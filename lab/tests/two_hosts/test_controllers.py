@@ -37,10 +37,3 @@ class PatchedControllersTest(base.MoveTestCase):
             self.delete(port)
             self.assertEqual('done', move.evacuate().wait())
         self.assert_clean(port, move.destination)
-
-    def test_while_offloaded(self):
-        port, move = self.attached_port(), self.move()
-        self.cloud.act(self.server, 'shelve', 'SHELVED_OFFLOADED')
-        self.cloud.delete_port(port)
-        move.unshelve()
-        self.assert_clean(port, move.destination)
