@@ -19,6 +19,7 @@ import contextlib
 import dataclasses
 import typing as ty
 
+from neutronclient.common import exceptions as neutron_client_exc
 from oslo_log import log as logging
 
 from nova.compute import deleted_ports
@@ -56,6 +57,14 @@ class Attach:
     # The manager has given the port back, and has sent its notification.
     driver_failed: bool = False
     in_guest: bool = False
+
+    def deleted_its_own_port(self, exc: Exception) -> bool:
+        """Tell whether the port is gone as a result of this failure."""
+        if isinstance(exc, exception.InterfaceAttachFailed):
+            # Unless the driver failed, the refresh did not find the port.
+            return self.binding is Stage.CREATED and self.driver_failed
+        return self.binding is Stage.CREATED and not isinstance(exc, (
+            exception.PortNotFound, neutron_client_exc.PortNotFoundClient))
 
 
 class Attaches:
@@ -217,7 +226,7 @@ class Attaches:
         # The manager undoes a claim itself if that fails as it expects.
         elif attach.has_claimed or isinstance(exc, exception.NovaException):
             self._release_claims(context, instance, attach)
-        if not gone:
+        if not gone or attach.deleted_its_own_port(exc):
             return None
         error = exception.PortNotFound(port_id=attach.port_id)
         if not notified:

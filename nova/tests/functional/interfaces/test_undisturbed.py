@@ -10,8 +10,11 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
+from unittest import mock
+
 from neutronclient.common import exceptions as neutron_client_exc
 
+from nova import exception
 from nova.network import neutron
 from nova.tests.fixtures import interface_traces as traces
 from nova.tests.functional.interfaces import base
@@ -49,6 +52,17 @@ class UndisturbedTest(base.InterfaceTestBase):
         self.send_events()
         self.assert_no_trace(port)
         self.assert_healthy(self.first)
+
+    def test_failed_attach_by_network_keeps_its_own_error(self):
+        """Nova deletes the port that it made, which is not the cause."""
+        for owner, name in ((self.manager.driver, 'attach_interface'),
+                            (self.neutron, 'update_port')):
+            with mock.patch.object(
+                    owner, name, side_effect=exception.InternalError(name)):
+                self.assertEqual(500, self.request_attach())
+            self.assertEqual([self.first['id']], [
+                port['id'] for port in self.neutron.list_ports(
+                    True, device_id=self.server['id'])['ports']])
 
     def test_stopped_server_has_only_a_persistent_definition(self):
         self.act('os-stop', 'SHUTOFF')
