@@ -64,6 +64,7 @@ class MoveTest(base.AuditTestCase):
         self.assertIn(f'Only if it also runs on {OTHER}', finding['remedy'])
         self.assertIn(
             f'virsh destroy instance-{self.moved.uuid[:8]}', finding['remedy'])
+        self.assertNotIn('undefine', finding['remedy'])
 
     def test_evacuated_host_is_known_by_its_agent(self):
         self.domains.remove(self.vm)

@@ -230,10 +230,11 @@ class Look:
                     guest.domain, guest.name,
                     f'Running guest whose ports are on {other}.',
                     # If a move failed half-way, this may be the only copy.
+                    # Nova finds an evacuated guest's files by its definition.
                     advice=(
                         f'Only if it also runs on {other}, end this copy: '
-                        f'virsh destroy {domain}; virsh undefine --keep-nvram '
-                        f'{domain}'))
+                        f'virsh destroy {domain}. After an evacuation, '
+                        'nova-compute removes the rest when it starts.'))
 
     def _local_ports(self) -> list[neutron.Port]:
         """Return the guests' ports, less those bound to another host."""

@@ -105,8 +105,7 @@ class FleetTest(base.MoveTestCase):
                 (FOUND, [('guest-elsewhere', '')]), self.audit(move.source))
 
             move.source.run('virsh', 'destroy', self.server)
-            move.source.run('virsh', 'undefine', '--keep-nvram', self.server)
-            self.audit(move.source, '--delete')
-
             self.assertEqual((CLEAN, []), self.audit(move.source))
-            self.assert_only_on_its_host(self.first_port)
+
+        self.assert_only_on_its_host(self.first_port)
+        self.migrate()  # which any file left on the former host would fail
