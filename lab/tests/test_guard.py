@@ -191,7 +191,9 @@ class NovaStillWorks:
         with self.nothing_refused(), self.plug_fails(
             self.boot,
         ) as (server, port):
-            self.cloud.wait_for_status(server, 'ERROR')
+            # A second host builds it anew, with another port.
+            alone = settings.load().host_count == 1
+            self.cloud.wait_for_status(server, 'ERROR' if alone else 'ACTIVE')
             self.wait_for_owner(port, None)
 
     def test_boot_shelve_and_delete(self):
