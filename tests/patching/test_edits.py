@@ -121,6 +121,13 @@ class EditsTest(base.TestCase):
             'would change a string', edited,
             e.Wrap('', '', e.Call('f'), 'with x:'), 'f("""a\nb""")\n')
 
+    def test_catch_comes_before_the_other_handlers(self):
+        edit = e.Catch('', '', e.Call('f'), 'except A:\n    pass')
+        self.assertEqual(
+            'try:\n    f()\nexcept A:\n    pass\nexcept B:\n    g()\n',
+            edited(edit, 'try:\n    f()\nexcept B:\n    g()\n'))
+        self.assertRefuses('expected one try', edited, edit, 'f()\n')
+
     def test_decorate_is_innermost(self):
         self.check(
             e.Decorate('', 'A.one', '@new'), '@first\n', '@first\n    @new\n')

@@ -217,6 +217,24 @@ class Wrap(Edit):
 
 
 @dataclasses.dataclass(frozen=True)
+class Catch(Edit):
+    """Give the 'try' around a statement a new first handler."""
+
+    where: str
+    anchor: Anchor
+    code: str
+
+    def apply(self, file: source.Source) -> bytes:
+        inner = self.anchor.find(file, self.where)
+        node = file.only(
+            [node for node in ast.walk(file.scope(self.where))
+             if isinstance(node, ast.Try) and inner in node.body],
+            f'try around {self.anchor} in {self.where}')
+        at = source.last_line(node.body[-1])
+        return file.splice(at, at, file.format(self.code, file.indent(node)))
+
+
+@dataclasses.dataclass(frozen=True)
 class Decorate(Edit):
     """Add a decorator, as the innermost."""
 

@@ -77,7 +77,12 @@ def independent(release: int) -> tuple[e.Step, ...]:
                 ('_setup_migration_port_profile', UPDATE_PROFILE),
                 ('migrate_instance_start', 'client.activate_port_binding'),
                 ('_update_port_binding_for_instance', 'neutron.update_port'),
-            ))),
+            )), e.Catch(c.NETWORK_API, 'API.migrate_instance_start',
+                        e.Call('client.show_port_binding'), """
+            except neutron_client_exc.PortNotFoundClient:
+                # This 404 says nothing about the other ports' bindings.
+                continue
+            """)),
     )
 
 

@@ -10,6 +10,7 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
+from nova import objects
 from nova.tests.functional.interfaces import base
 
 
@@ -47,3 +48,14 @@ class MovingPortsTest(base.InterfaceTestBase):
                 self.ctxt, self.instance(), 'host2'))
         port = self.neutron._ports[self.neighbour['id']]
         self.assertEqual('host2', port['binding:profile']['migrating_to'])
+
+    def test_other_ports_still_have_their_bindings_activated(self):
+        for port in (self.port, self.neighbour):
+            self.neutron.create_port_binding(
+                port['id'], {'binding': {'host': 'host2'}})
+        self.delete_port_silently(self.port)
+        self.manager.network_api.migrate_instance_start(
+            self.ctxt, self.instance(),
+            objects.Migration(dest_compute='host2'))
+        shown = self.neutron.show_port_binding(self.neighbour['id'], 'host2')
+        self.assertEqual('ACTIVE', shown['binding']['status'])
