@@ -23,12 +23,31 @@ from oslo_log import log as logging
 
 from nova.compute.interfaces import guest
 from nova.compute.interfaces import servers
+from nova.compute import rpcapi as compute_rpcapi
 from nova import context as nova_context
 from nova import objects
 from nova.virt import driver as virt_driver
 from nova.virt import vif_records
 
 LOG = logging.getLogger(__name__)
+
+
+def forward_event(
+    context: nova_context.RequestContext, instance: objects.Instance,
+    record: vif_records.Record,
+) -> None:
+    """Tell the instance's new host that a port is deleted."""
+    vif = record.vif
+    # An unpatched host looks for the VIF only in this copy of the cache. The
+    # address of a VF on this host would name another device there.
+    if vif and not guest.is_vf(vif) and not guest.cached_vif(
+            instance, record.port_id):
+        instance.get_network_info().append(vif)
+    event = objects.InstanceExternalEvent(
+        instance_uuid=instance.uuid, name='network-vif-deleted',
+        tag=record.port_id, status='completed', data={})
+    compute_rpcapi.ComputeAPI().external_instance_event(
+        context, [instance], [event])
 
 
 class Departures:

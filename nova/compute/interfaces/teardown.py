@@ -34,7 +34,6 @@ from nova.compute.interfaces import locks
 from nova.compute.interfaces import resources
 from nova.compute.interfaces import servers
 from nova.compute.interfaces import tasks
-from nova.compute import rpcapi as compute_rpcapi
 from nova import context as nova_context
 from nova.i18n import _
 from nova.network import model as network_model
@@ -260,11 +259,7 @@ class Teardown:
             evidence.wait_if_unknown(presence)
             # During a live migration only the source host gets the event.
             if presence is Presence.GONE:
-                event = objects.InstanceExternalEvent(
-                    instance_uuid=instance.uuid, name='network-vif-deleted',
-                    tag=record.port_id, status='completed', data={})
-                compute_rpcapi.ComputeAPI().external_instance_event(
-                    context, [instance], [event])
+                departures.forward_event(context, instance, record)
         self._finish(self._departures.release(context, record), record)
 
     def _finish(self, released: bool, record: vif_records.Record) -> None:

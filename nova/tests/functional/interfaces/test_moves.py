@@ -10,6 +10,8 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
+from unittest import mock
+
 from nova.tests.fixtures import interface_traces as traces
 from nova.tests.functional.interfaces import test_server_states
 
@@ -58,3 +60,17 @@ class LiveMigrationTest(test_server_states.TwoHostsBase):
         self.assertEqual(['host2'], [
             path.parent.parent.name
             for path in traces.record_files(self.port)])
+
+    def test_forwarded_event_carries_the_vif(self):
+        """An unpatched host looks for it only in the event's instance."""
+        with mock.patch.object(
+            self.destination, '_process_instance_vif_deleted_event',
+        ) as handler:
+            self.during(
+                self.manager.driver, 'live_migration', self.live_migrate)
+            self.wait_for_move('completed')
+            self.retry()
+        _context, instance, port_id = handler.call_args[0]
+        self.assertEqual(self.port['id'], port_id)
+        self.assertEqual([self.neighbour['id'], port_id],
+                         [vif['id'] for vif in instance.get_network_info()])
