@@ -46,11 +46,18 @@ class Detaches:
             del instance.device_metadata
         try:
             yield
-        except Exception:
-            if self._records.get(instance.uuid, port_id) and (
-                    self._interfaces.ask(context, instance, port_id) is
-                    port_presence.Presence.GONE):
+        except Exception as exc:
+            record = self._records.get(instance.uuid, port_id)
+            presence = record and self._interfaces.ask(
+                context, instance, port_id)
+            if presence is port_presence.Presence.GONE:
                 self._interfaces.mark(instance, port_id)
+            elif (record and record.unplugged and not record.stage and
+                    isinstance(exc, exception.PortNotFound) and
+                    presence is port_presence.Presence.DISOWNED):
+                # It came back with a restore, after its NIC was removed. All
+                # that the detach could do was to unbind it.
+                self._records.reach(instance.uuid, port_id, Stage.DETACHED)
             raise
         # For the hypervisor's information only, so it may fail.
         with contextlib.suppress(Exception):

@@ -41,6 +41,7 @@ from nova.virt import vif_records
 LOG = logging.getLogger(__name__)
 
 Presence = port_presence.Presence
+NIC_HAS_LEFT = (vif_records.Stage.DETACHING, vif_records.Stage.DETACHED)
 
 
 @contextlib.contextmanager
@@ -111,7 +112,7 @@ class Moves:
                 record = self._records.get(instance.uuid, port_id)
                 vif = record and record.vif
                 if record and vif and not _is_passthrough(record) and (
-                        record.gone or
+                        (record.gone and record.stage not in NIC_HAS_LEFT) or
                         self._interfaces.nics.has(instance, vif)):
                     self._interfaces.driver.plug_vifs(instance, [vif])
 

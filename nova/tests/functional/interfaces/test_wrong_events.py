@@ -89,3 +89,13 @@ class WrongEventTest(test_resources.ResourcesBase):
         self.retry(times=2)
         self.neutron.error = None
         self.assert_untouched()
+
+    def test_port_that_came_back_too_late_is_detached(self):
+        bring_back = self.neutron.lose(self.port['id'])
+        self.report_deleted(self.port)
+        bring_back()
+        self.detach(self.port)
+        self.retry(times=6)
+        self.assertEqual('', self.owner(self.port))
+        self.assert_allocated(0)
+        self.assert_no_trace(self.port)
