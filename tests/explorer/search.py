@@ -146,10 +146,12 @@ class Imitation(Search):
     """Follow, as nearly as this Nova can, a timeline that another has made.
 
     :param seed: if not 0, stray from it now and then
+    :param lazy: put off whatever a thread does past its last step there
     """
 
-    def __init__(self, timeline, seed=0):
+    def __init__(self, timeline, seed=0, lazy=False):
         super().__init__()
+        self._lazy = lazy
         self._model = [s.Step(*step) for step in timeline]
         self._random = seed and random.Random(seed)
         # How far each family has got in the model.
@@ -163,8 +165,9 @@ class Imitation(Search):
         reached = self._reached[actor.family]
         ahead = [(number, step) for number, step in enumerate(self._model)
                  if number > reached and s.family(step.actor) == actor.family]
-        if not ahead and self._fault and self._fault.fault == s.CRASH:
-            # It has got as far as it had when the service died.
+        # After a crash, it has got as far as it had when the service died.
+        if not ahead and (
+                self._lazy or self._fault and self._fault.fault == s.CRASH):
             return len(self._model)
         return next((number for number, step in ahead
                      if step.action == actor.point.action), reached)

@@ -93,16 +93,21 @@ class Worker(world.World):
             with open(self.seen) as lines:
                 return set(job.wanted).difference(*map(json.loads, lines))
 
+        def imitations(timeline, seed):
+            yield search.Imitation(timeline, seed)
+            if not seed:
+                yield search.Imitation(timeline, lazy=True)
+            if not seed and job.victim:
+                # The fault alone may do it: its victim goes first.
+                yield search.Imitation(sorted(
+                    timeline, key=lambda step: step[0] != job.victim))
+
+        timelines = {str(one): one for one in job.wanted.values()}.values()
         for seed in range(1 + STRAY_IMITATIONS):
-            tried = []
-            for harm, timeline in job.wanted.items():
-                if harm in unseen() and timeline not in tried:
-                    tried.append(timeline)
-                    yield search.Imitation(timeline, seed)
-                    if job.victim and not seed and harm in unseen():
-                        # The fault alone may do it: its victim goes first.
-                        yield search.Imitation(sorted(
-                            timeline, key=lambda step: step[0] != job.victim))
+            for timeline in timelines:
+                for imitation in imitations(timeline, seed):
+                    if any(job.wanted[harm] == timeline for harm in unseen()):
+                        yield imitation
         if job.seeds:
             for seed in range(RANDOM_TRIES):
                 if unseen():
