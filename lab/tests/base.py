@@ -154,6 +154,14 @@ class ServerTestCase(testtools.testcase.WithAttributes, testtools.TestCase):
                     self.cloud.delete_port(port)
             return attach.result(), port
 
+    def zombie_on_stock(self):
+        """Return a port whose NIC stock Nova has kept."""
+        port = self.create_port()
+        # In one batch behind network-changed, the event would find the VIF.
+        cloud.lose_event(port)
+        self.delete_during_attach(gates.PORTS_LISTED, port)
+        return port
+
     def assert_refused_and_gone(self, status, port):
         left = traces.left(self.server, port, TEARDOWN_SECONDS)
         self.assertEqual((404, []), (status, left))

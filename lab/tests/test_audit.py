@@ -34,11 +34,6 @@ class AuditTest(base.ServerTestCase):
         # Other tests leave things behind on stock Nova.
         return operator.audit(hosts.FIRST, '--server', self.server, *options)
 
-    def race(self):
-        _, zombie = self.delete_during_attach(
-            gates.PORTS_LISTED, self.create_port())
-        return zombie
-
     def pull_nic(self, port, *configs):
         util.run(
             'virsh', 'detach-interface', self.server, 'ethernet', '--mac',
@@ -102,7 +97,7 @@ class AuditTest(base.ServerTestCase):
     def test_finds_each_kind_and_the_remedies_work(self):
         saved, disowned, foreign, missing, unplugged = (
             self.attached_port() for _ in range(5))
-        zombie = self.race()
+        zombie = self.zombie_on_stock()
         twin = self.cloud.admin.network.create_port(
             network_id=self.cloud.network, mac_address=zombie.mac_address,
             project_id=self.cloud.member.current_project_id)
@@ -163,7 +158,7 @@ class AuditTest(base.ServerTestCase):
             self.wait_for_detach(port)
 
     def test_patching_and_delete_leave_a_clean_host(self):
-        zombie = self.race()
+        zombie = self.zombie_on_stock()
         leftover, devices = self.leave_hybrid_plug()
         self.assertEqual(
             (FOUND, [('ovs-leftover', leftover), ('port-gone', zombie.id)]),

@@ -12,7 +12,6 @@
 
 from lab.harness import cloud
 from lab.harness import database
-from lab.harness import gates
 from lab.harness import operator
 from lab.harness import traces
 from lab.runtime import hosts
@@ -44,8 +43,7 @@ class SweepTest(base.ServerTestCase):
 
     def test_zombie_from_stock_nova_is_adopted(self):
         base.run_nova(lab='stock')
-        _, zombie = self.delete_during_attach(
-            gates.PORTS_LISTED, self.create_port())
+        zombie = self.zombie_on_stock()
         # This refreshes the cache, so Nova forgets how to unplug the zombie.
         healthy = self.attached_port()
         found = traces.read(self.server, zombie)
