@@ -106,9 +106,9 @@ def _remove_unless_detached(
 ) -> None:
     # The batch's next event needs the cache as the API loaded it.
     instance = instance.obj_clone()
-    if (vif.get('profile') or {}).get('pci_slot'):
-        with contextlib.suppress(Exception):  # In doubt, go by the event.
-            compute_utils.refresh_info_cache_for_instance(context, instance)
+    with contextlib.suppress(Exception):  # In doubt, go by the event.
+        compute_utils.refresh_info_cache_for_instance(context, instance)
+        if (vif.get('profile') or {}).get('pci_slot'):
             if all(v['id'] != vif['id'] for v in instance.get_network_info()):
                 row = objects.VirtualInterface.get_by_uuid(context, vif['id'])
                 if row is None or row.instance_uuid != instance.uuid:

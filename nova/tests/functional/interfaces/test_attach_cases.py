@@ -110,6 +110,13 @@ class TwoDeletedPortsTest(base.InterfaceTestBase):
         self.threads.settle()
         self.assertEqual([], self.domain().live.nics)
 
+    def test_second_event_of_a_batch_does_not_bring_back_the_first_port(self):
+        first, second = self.neutron.add_port(), self.neutron.add_port()
+        self.boot(first, second)
+        self.neutron.delete_port(first['id'])
+        self.delete_port(second)
+        self.assertNotIn(traces.DOMAIN_METADATA, self.traces(first))
+
     def test_two_deleted_ports_are_detached_in_turn(self):
         first, second = self.neutron.add_port(), self.neutron.add_port()
         self.boot(first, second)

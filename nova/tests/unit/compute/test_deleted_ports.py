@@ -113,7 +113,8 @@ class RemovalTest(DeletedPortsBase):
         super().setUp()
         self.spawn = self.patch('threading.Thread')
         self.cached = []
-        self.patch('nova.compute.utils.refresh_info_cache_for_instance')
+        self.reload = self.patch(
+            'nova.compute.utils.refresh_info_cache_for_instance')
         self.patch('nova.objects.Instance.get_network_info',
                    return_value=self.cached)
         self.get_row = self.patch(
@@ -141,6 +142,9 @@ class RemovalTest(DeletedPortsBase):
             [self.vif])
         self.assertIsNot(self.instance, self.remove.call_args[0][1])
         self.assertEqual([True], self.held_the_lock)
+        # The driver rewrites the guest's list of ports from this cache.
+        self.reload.assert_called_once_with(
+            self.context, self.remove.call_args[0][1])
 
     def test_event_is_handled_inline_if_the_lock_is_free(self):
         self.handle_event(self.other, self.vif)
