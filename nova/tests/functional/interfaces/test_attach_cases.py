@@ -115,7 +115,8 @@ class TwoDeletedPortsTest(base.InterfaceTestBase):
         self.boot(first, second)
         self.neutron.delete_port(first['id'])
         self.delete_port(second)
-        self.assertNotIn(traces.DOMAIN_METADATA, self.traces(first))
+        # Only the hardening cleans the persistent definition's metadata.
+        self.assertEqual([], self.domain().live.metadata.findall('.//{*}port'))
 
     def test_two_deleted_ports_are_detached_in_turn(self):
         first, second = self.neutron.add_port(), self.neutron.add_port()
