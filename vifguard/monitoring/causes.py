@@ -27,7 +27,9 @@ REMEDIES = {
     'port-exists': 'None: Neutron has the port, so the NIC stays.',
     'neutron-unknown': 'Check Neutron, and [neutron] in nova.conf.',
     'guest-refused': 'Hard reboot the server.',
-    'placement-check': 'Wait for the second look at Placement.',
+    'placement-check': (
+        'Wait for the second look at Placement. If the detail names another '
+        'port, deal with that one.'),
     'unfinished-request': _WAIT,
     'error': _READ_LOG,
     # From the sweep.
