@@ -71,9 +71,11 @@ def _switches(table: Table, chosen: settings.Settings) -> None:
     if chosen.backend == 'ovn':
         _once(switches.create_ovn_databases)
         _run(table, 'ovn-nb', 'ovn-sb')
+        # ovn-controller crashes on a database that northd has yet to fill.
+        _run(table, 'ovn-northd')
         for host in chosen.hosts:
             switches.join_ovn(host)
-        _run(table, 'ovn-northd', *_on_each(chosen, 'ovn-controller'))
+        _run(table, *_on_each(chosen, 'ovn-controller'))
 
 
 def _infrastructure(table: Table, chosen: settings.Settings) -> None:

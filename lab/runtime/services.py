@@ -152,7 +152,9 @@ def _ovn_central(guard: str) -> list[service.Service]:
             'ovn-northd',
             ['ovn-northd', *(
                 f'--ovn{name}-db={path}' for name, path in sockets.items())],
-            _logs('lock acquired')),
+            _answers(
+                'ovn-nbctl', f'--db={sockets["nb"]}', '--timeout=10',
+                '--wait=sb', 'sync')),
         _daemon(
             'neutron-ovn', 'neutron-ovn-maintenance-worker', NEUTRON,
             _logs('Maintenance task thread has started'), guard),
