@@ -169,11 +169,11 @@ class ServerTestCase(testtools.testcase.WithAttributes, testtools.TestCase):
     def assert_gone(self, port, seconds=TEARDOWN_SECONDS):
         self.assertEqual([], traces.left(self.server, port, seconds))
 
-    def assert_no_nic(self, port):
+    def assert_no_nic(self, port, *also_allowed):
         """Allow what stock Nova leaves in its database after any delete."""
         def left():
             return set(traces.left(self.server, port)) - {
-                'virtual_interfaces row', 'device metadata'}
+                'virtual_interfaces row', 'device metadata', *also_allowed}
 
         util.poll(lambda: not left(), TEARDOWN_SECONDS, 1)
         self.assertEqual(set(), left())

@@ -102,7 +102,8 @@ class MixedHostsTest(base.MoveTestCase):
         with self.copying():
             self.delete(port)
         self.cloud.wait_for_guest(self.server)
-        self.assert_no_nic(port)
+        # Stock Nova's detach leaves the port in the persistent XML's metadata.
+        self.assert_no_nic(port, 'domain metadata')
 
     def test_deleted_on_the_way_to_patched(self):
         self._start_on('lab2')
