@@ -56,6 +56,13 @@ MUTATIONS = {
     'second look at a surplus': Mutation(
         _IN + 'allocations.py', 'elif balance and not', 'elif False and',
         'test_qos_raise_in_flight_2_30'),
+    'look after an attach': Mutation(
+        _IN + 'late_delete.py', 'if records:', 'if False:',
+        'LateDeleteTest.test_nic_goes_with_no_sweep'),
+    'brakes on that look': Mutation(
+        _IN + 'late_delete.py',
+        'self._sweeper.admit_at_once(context, instance, record)', 'True',
+        'LateDeleteTest.test_nic_that_receives_packets_stays'),
     'witness': Mutation(
         _IN + 'sweep.py', 'if not (has_port_witness or', 'if not (True or',
         'test_neutron_that_cannot_be_believed_removes_nothing'),

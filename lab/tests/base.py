@@ -12,6 +12,7 @@
 
 from concurrent import futures
 import dataclasses
+import re
 
 import testtools
 
@@ -21,6 +22,7 @@ from lab.harness import gates
 from lab.harness import operator
 from lab.harness import traces
 from lab.runtime import bringup
+from lab.runtime import services
 from lab import settings
 from lab import util
 
@@ -110,6 +112,15 @@ class ServerTestCase(testtools.testcase.WithAttributes, testtools.TestCase):
 
     def attached_port(self, **fields):
         return self.attach(self.create_port(**fields))
+
+    def settled_port(self, **fields):
+        """Attach a port, and wait out the look that follows an attach."""
+        port = self.attached_port(**fields)
+        compute, = services.named(
+            traces.host_of(self.server).service('nova-compute'))
+        util.wait('the look after the attach', lambda: re.search(
+            f'Looked again at ports .*{port.id}', compute.output()), 60, 1)
+        return port
 
     def attach(self, port):
         self.assertEqual(200, self.cloud.attach(self.server, port))

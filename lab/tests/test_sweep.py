@@ -25,13 +25,13 @@ class SweepTest(base.ServerTestCase):
     NOVA = {'sweep': True}
 
     def test_lost_event_heals_within_two_intervals(self):
-        port = self.attached_port()
+        port = self.settled_port()
         with cloud.pinging(port):
             self.delete_unheard(port)
             self.assert_gone(port, base.HEALING_SECONDS)
 
     def test_disowned_then_deleted(self):
-        doomed, only_disowned = self.attached_port(), self.attached_port()
+        doomed, only_disowned = self.settled_port(), self.attached_port()
         self.cloud.disown_port(only_disowned)
         self.cloud.disown_port(doomed)
 

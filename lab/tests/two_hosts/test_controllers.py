@@ -21,7 +21,7 @@ class PatchedControllersTest(base.MoveTestCase):
 
     def test_before_live_migration(self):
         """The move is refused for as long as the cache has the port."""
-        port, move = self.attached_port(), self.move()
+        port, move = self.settled_port(), self.move()
         self.delete_unheard(port)
 
         self.assertEqual('error', move.live().wait())

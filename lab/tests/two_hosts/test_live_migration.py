@@ -61,7 +61,7 @@ class EventArrivesTest(Stages, base.MoveTestCase):
 
     @server_base.short
     def test_port_that_only_the_host_remembers(self):
-        port, move = self.attached_port(), self.move()
+        port, move = self.settled_port(), self.move()
         self.delete_unheard(port)
         self.drop_from_cache(port)
         self.migrate()

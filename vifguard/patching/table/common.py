@@ -29,6 +29,7 @@ NOTES = 'releasenotes/notes/'
 ATTACH = 'ComputeManager._attach_interface'
 DETACH = 'ComputeManager._detach_interface'
 EVENT_HANDLER = 'ComputeManager._process_instance_vif_deleted_event'
+TICK = 'ComputeManager._retry_interface_teardowns'
 
 
 def typed(release: int, *paths: str) -> tuple[e.AddLine, ...]:

@@ -112,6 +112,16 @@ def on_the_teardown(release: int) -> tuple[e.Step, ...]:
                     self.interfaces, instance, port_id):
             """)),
         _conductor(release),
+        road('late-delete', '3b7d90e4a6c2f158', c.at_start_up("""
+            self.late_deletes = late_delete.LateDeletes(
+                self.interfaces, self.interface_sweep)
+            """), e.Insert(
+            c.MANAGER, c.ATTACH, after=e.Call('self.driver.attach_interface'),
+            code="""
+            self.late_deletes.attached(
+                instance.uuid, network_info[0]['id'])
+            """), e.Insert(c.MANAGER, c.TICK, after=e.END,
+                    code='self.late_deletes.tick(context)')),
     )
 
 

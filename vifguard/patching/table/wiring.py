@@ -20,7 +20,6 @@ from vifguard.patching.table import options
 from vifguard.patching.table import stable
 
 PLUG_WAITS = c.INTERFACES + 'plug_waits.py'
-TICK = 'ComputeManager._retry_interface_teardowns'
 
 #: Nova's unit tests of its event handler, less those of some releases only.
 HANDLER_TESTS = tuple('ComputeManagerUnitTestCase.' + name for name in (
@@ -238,7 +237,7 @@ def _plug_waits(release: int) -> tuple[e.Edit, ...]:
             self.plug_waits = plug_waits.PlugWaits(
                 self.interfaces, self.instance_events)
             """),
-        e.Insert(c.MANAGER, TICK, after=e.END,
+        e.Insert(c.MANAGER, c.TICK, after=e.END,
                  code='self.plug_waits.tick(context)'),
         *([eventlet_event] if release < 32 else []),
     )
@@ -252,7 +251,7 @@ def _sweep() -> tuple[e.Edit, ...]:
             self.nic_checks.may_remove_unreported = (
                 self.interface_sweep.admit_at_once)
             """),
-        e.AddMember(c.MANAGER, TICK, """
+        e.AddMember(c.MANAGER, c.TICK, """
             @periodic_task.periodic_task(
                 spacing=CONF.compute.orphaned_interface_interval,
                 run_immediately=True)
@@ -276,7 +275,7 @@ def _status() -> tuple[e.Edit, ...]:
                  code="""
             self.interface_status.start(nova.context.get_admin_context())
             """),
-        e.Insert(c.MANAGER, TICK, after=e.END,
+        e.Insert(c.MANAGER, c.TICK, after=e.END,
                  code='self.interface_status.tick(context)'),
         e.Insert(c.MANAGER, 'ComputeManager.cleanup_host',
                  after=e.Call('self.interfaces.worker.stop'),
