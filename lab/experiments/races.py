@@ -33,7 +33,6 @@ _RACES_PER_SERVER = 50
 _SERVERS_AT_ONCE = 4
 # The latest delete, as a multiple of the time that an attach takes.
 _LATEST = 1.1
-_SWEEP_INTERVAL = 10
 
 
 @dataclasses.dataclass
@@ -43,10 +42,6 @@ class Race:
     offset: float
     status: int = 0
     left: list[str] = dataclasses.field(default_factory=list)
-    # Neutron sends no event for a delete that began before the port was
-    # bound. If it ends after the attach's recheck, only the sweep finds it.
-    had_event: bool = False
-    left_after_sweep: list[str] = dataclasses.field(default_factory=list)
 
     @property
     def zombie(self) -> bool:
@@ -62,16 +57,6 @@ def _time_attach(cloud: lab_cloud.Cloud, server: str) -> float:
     traces.left(server, port, 30)
     cloud.delete_port(port)
     return seconds
-
-
-def _sweep(leaks: list[tuple[Race, str, ty.Any]]) -> None:
-    """Turn the sweep on, and note what each race still leaves."""
-    bringup.converge(sweep_interval=_SWEEP_INTERVAL)
-    deadline = time.monotonic() + 6 * _SWEEP_INTERVAL
-    for race, server, port in leaks:
-        race.left_after_sweep = traces.left(
-            server, port, deadline - time.monotonic())
-    bringup.converge(sweep_interval=suites.NO_SWEEP)
 
 
 def _run_batch(cloud: lab_cloud.Cloud, races: list[Race]) -> int:
@@ -94,16 +79,10 @@ def _run_batch(cloud: lab_cloud.Cloud, races: list[Race]) -> int:
             if (number + 1) % 25 == 0:
                 util.say(f'{race.nova}: {number + 1} of {len(races)} races')
 
-        deadline = time.monotonic() + 20
-        leaks = []
+        # Time for the look that follows the last attach, and its teardown.
+        deadline = time.monotonic() + 40
         for race, (server, port) in zip(races, ports):
             race.left = traces.left(server, port, deadline - time.monotonic())
-            race.left_after_sweep = race.left
-            race.had_event = lab_cloud.had_event(port.id)
-            if race.left and race.nova == 'patched':
-                leaks.append((race, server, port))
-        if leaks:
-            _sweep(leaks)
         lost = sum(not lab_cloud.works(*pair) for pair in healthy.items())
     for _server, port in ports:
         lab_cloud.remove_plug(port)
@@ -113,13 +92,10 @@ def _run_batch(cloud: lab_cloud.Cloud, races: list[Race]) -> int:
 def _save(races: list[Race]) -> None:
     with RESULTS.open('w', newline='') as file:
         writer = csv.writer(file)
-        writer.writerow((
-            'nova', 'offset', 'status', 'zombie', 'left', 'event',
-            'left_after_sweep'))
+        writer.writerow(('nova', 'offset', 'status', 'zombie', 'left'))
         writer.writerows(
             (race.nova, f'{race.offset:.3f}', race.status, int(race.zombie),
-             ';'.join(race.left), int(race.had_event),
-             ';'.join(race.left_after_sweep)) for race in races)
+             ';'.join(race.left)) for race in races)
 
 
 def run(count: int) -> bool:
@@ -146,9 +122,6 @@ def run(count: int) -> bool:
     tests: dict[str, ty.Callable[[Race], bool]] = {
         'zombie NICs': lambda race: race.zombie,
         'any trace left': lambda race: bool(race.left),
-        '  in spite of an event':
-            lambda race: bool(race.left) and race.had_event,
-        '  in the end': lambda race: bool(race.left_after_sweep),
         'HTTP 500': lambda race: race.status == 500}
     for name, test in tests.items():
         print(row(name, *(
@@ -157,5 +130,4 @@ def run(count: int) -> bool:
     print(f'Each race is a line of {RESULTS}')
     races, lost = results['patched']
     return not lost and not any(
-        (race.left and race.had_event) or race.left_after_sweep or
-        race.status == 500 for race in races)
+        race.left or race.status == 500 for race in races)

@@ -98,16 +98,12 @@ def refresh_cache(server: str) -> None:
     _send_event(server, name='network-changed')
 
 
-def had_event(port_id: str) -> bool:
-    """Tell whether nova-api has passed on, or lost, the news of a deletion."""
-    api, = services.named('nova-api')
-    event, log = f' event network-vif-deleted:{port_id}', api.output()
-    return any(verb + event in log for verb in ('Creating', 'Losing'))
-
-
 def wait_for_event(port_id: str) -> None:
-    util.wait(
-        f'network-vif-deleted:{port_id}', lambda: had_event(port_id), 60)
+    """Return once nova-api has passed on, or lost, the news of a deletion."""
+    api, = services.named('nova-api')
+    event = f' event network-vif-deleted:{port_id}'
+    util.wait(repr(event), lambda: any(
+        verb + event in api.output() for verb in ('Creating', 'Losing')), 60)
 
 
 def wait_for_quiet(server: str) -> None:
