@@ -6,3 +6,4 @@ fixes:
     port once more, 10 to 20 seconds after its attach, and removes the NIC if
     the port is gone. ``[compute] orphaned_interface_action`` and ``[compute]
     orphaned_interface_limit`` apply, and a NIC that receives packets stays.
+    One with no packet counter, such as a VF, is left to the periodic check.

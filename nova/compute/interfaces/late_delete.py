@@ -14,13 +14,15 @@
 
 A delete that begins before the port is bound sends no event, since the port
 had no instance then. The bind makes Neutron retry that delete, which often
-commits only after the attach's recheck. A client that gives up on many
-attaches would leave more such NICs than a sweep may remove.
+commits only after the attach's recheck. Left to the sweep, such NICs can
+pile up past the number that it may remove.
 """
 
 from __future__ import annotations
 
 import collections
+from collections.abc import Iterator
+import contextlib
 
 from oslo_log import log as logging
 
@@ -34,6 +36,16 @@ from nova.network import port_presence
 from nova.virt import vif_records
 
 LOG = logging.getLogger(__name__)
+
+
+@contextlib.contextmanager
+def _or_left_to_the_sweep(port_ids: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except Exception as exc:
+        LOG.warning('Could not look again at ports %(ports)s, which are left '
+                    'to the sweep: %(error)s',
+                    {'ports': port_ids, 'error': exc})
 
 
 class LateDeletes:
@@ -67,17 +79,13 @@ class LateDeletes:
         records: list[vif_records.Record],
     ) -> None:
         port_ids = [record.port_id for record in records]
-        try:
+        with _or_left_to_the_sweep(port_ids):
             listed = port_presence.list_ports(
                 neutron.get_client(context, admin=True), port_ids)
             for record in records:
                 if record.port_id not in listed:
-                    self._mark_if_deleted(context, record)
-        except Exception as exc:
-            LOG.warning('Could not look again at ports %(ports)s, which are '
-                        'left to the sweep: %(error)s',
-                        {'ports': port_ids, 'error': exc})
-        else:
+                    with _or_left_to_the_sweep([record.port_id]):
+                        self._mark_if_deleted(context, record)
             LOG.debug('Looked again at ports %s', port_ids)
 
     def _mark_if_deleted(

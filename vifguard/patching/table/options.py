@@ -32,7 +32,8 @@ Neutron normally tells the compute service that an attached port was deleted,
 and the service then cleans up whatever this option is set to. That event can
 be lost, so the service also compares the ports it has plugged with Neutron's.
 This option applies to a port that two such checks in a row find to be gone,
-and whose NIC has received no packet in between.
+and whose NIC has received no packet in between. It also applies to a port that
+is found to be gone just after its attach, or just before a move.
 
 This option is only used by the libvirt driver.
 
@@ -54,7 +55,7 @@ Possible values:
 
 * Any positive integer in seconds.
 * 0: Run at the default periodic interval.
-* Any value < 0: Disables the check.
+* Any value < 0: Disables the periodic check.
 
 Related options:
 

@@ -43,6 +43,18 @@ class LateDeleteTest(base.InterfaceTestBase):
         self.retry()
         self.assert_no_trace(self.port)
 
+    def test_error_about_one_port_does_not_spare_the_next(self):
+        other = self.attach()
+        self.send_events()
+        self.delete_port_silently(self.port)
+        self.delete_port_silently(other)
+        with mock.patch.object(
+                self.manager.driver, 'get_vif_received_packets',
+                side_effect=[RuntimeError(), 0, 0]):
+            self.retry(times=2)
+        self.assert_healthy(self.port)
+        self.assert_no_trace(other)
+
     def test_living_ports_cost_one_request(self):
         other = self.attach()
         self.send_events()
