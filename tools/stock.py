@@ -51,7 +51,9 @@ def main() -> int:
 
     listed = HEALTHY.read_text('utf-8-sig')
     nova = tree.build(suites.TREES / 'stock', patched=False)
-    modules = tree.our_tests(nova, 'functional')
+    # The reproducer imports the fix. ./run series runs its earlier form.
+    modules = {name: '' for name in tree.our_tests(nova, 'functional')
+               if '.regressions.' not in name}
     ok = True
     summary = []
     for mode in suites.concurrency_modes(nova.release):
