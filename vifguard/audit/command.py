@@ -182,12 +182,7 @@ class Audit(lister.Lister):
         args = parsed_args
         columns = output.FLEET_COLUMNS if _is_fleet(args) else output.COLUMNS
         # Checked now: cliff would ignore it, or object after --delete.
-        chosen = args.columns + args.sort_columns
-        for column in chosen:
-            if column not in columns:
-                raise errors.Error(
-                    f'No column {text.cause(column)}. Choose from '
-                    f'{", ".join(columns)}.')
+        chosen = output.chosen_columns(args, columns)
         progress = output.Progress(
             self.app.stderr, bool(self.app.options.verbose_level))
         try:

@@ -14,6 +14,7 @@
 
 from __future__ import annotations
 
+import argparse
 import collections
 from collections.abc import Mapping
 from collections.abc import Sequence
@@ -23,6 +24,7 @@ import typing as ty
 
 from vifguard.audit import model
 from vifguard.audit import text
+from vifguard import errors
 
 if ty.TYPE_CHECKING:
     from vifguard.audit import auditor
@@ -37,6 +39,19 @@ STACKED_COLUMNS = ('Server', 'Port', 'Problem')
 
 _UUID_WIDTH = 36
 _PROBLEM_WIDTH = 42
+
+
+def chosen_columns(
+    args: argparse.Namespace, columns: Sequence[str],
+) -> list[str]:
+    """Return what -c and --sort-column name. Each must be one of these."""
+    chosen: list[str] = args.columns + args.sort_columns
+    for column in chosen:
+        if column not in columns:
+            raise errors.Error(
+                f'No column {text.cause(column)}. Choose from '
+                f'{", ".join(columns)}.')
+    return chosen
 
 
 def rows(

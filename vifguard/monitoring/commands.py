@@ -21,6 +21,7 @@ import typing as ty
 from cliff import command
 from cliff import lister
 
+from vifguard.audit import output
 from vifguard.audit import text
 from vifguard import errors
 from vifguard.monitoring import causes
@@ -74,12 +75,7 @@ class Pending(lister.Lister):
     def take_action(
         self, parsed_args: argparse.Namespace,
     ) -> ty.Tuple[ty.Sequence[str], ty.List[ty.List[object]]]:
-        chosen = parsed_args.columns + parsed_args.sort_columns
-        for column in chosen:
-            if column not in COLUMNS:
-                raise errors.Error(
-                    f'No column {text.cause(column)}. Choose from '
-                    f'{", ".join(COLUMNS)}.')
+        chosen = output.chosen_columns(parsed_args, COLUMNS)
         status = _live_status(state_folder.find(parsed_args))
         ports = sorted(status.pending, key=lambda port: port.since)
         if not ports:
