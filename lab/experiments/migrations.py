@@ -20,6 +20,7 @@ import time
 from lab.experiments import chaos
 from lab.experiments import users as lab_users
 from lab.harness import cloud as lab_cloud
+from lab.harness import database
 from lab.harness import moves
 from lab.runtime import bringup
 from lab.runtime import hosts
@@ -31,10 +32,18 @@ _VICTIMS = (*chaos.VICTIMS, *map(
 _MOVES_BETWEEN_KILLS = 5
 # About as long as a migration takes.
 _LATEST_DELETE_SECONDS = 10
+_TRIES_PER_MOVE = 2
+
+
+def _faults(server: str) -> list[str]:
+    return database.query(
+        'SELECT message FROM instance_faults WHERE instance_uuid = %s '
+        'ORDER BY id', server)
 
 
 def _migrate(user: lab_users.User, dice: random.Random) -> str:
-    """Delete a port during the move. Return the migration's status."""
+    """Delete a port during the move. Return completed, refused or failed."""
+    earlier = len(_faults(user.server))
     port = user.give_up_port() if user.healthy else None
     move = moves.Move(user.cloud, user.server).live()
     if port:
@@ -43,7 +52,13 @@ def _migrate(user: lab_users.User, dice: random.Random) -> str:
             lab_cloud.lose_event(port)
         user.cloud.delete_port(port)
         user.done['delete in a move'] += 1
-    return move.wait()
+    if move.wait() == 'completed':
+        return 'completed'
+    # The scheduler asks about each cached port, before any host has begun.
+    refusals = {f'Port id {gone.id} could not be found.'
+                for gone in user.doomed}
+    new = _faults(user.server)[earlier:]
+    return 'refused' if refusals.intersection(new) else 'failed'
 
 
 def _repair(user: lab_users.User) -> None:
@@ -59,7 +74,10 @@ def _play(kind: str, count: int) -> tuple[dict[str, int], bool]:
 
     def disturb(users: list[lab_users.User]) -> None:
         victims = itertools.cycle(_VICTIMS)
-        for number, user in zip(range(count), itertools.cycle(users)):
+        tries = range(_TRIES_PER_MOVE * count)
+        for number, user in zip(tries, itertools.cycle(users)):
+            if seen['completed'] == count:
+                break
             # Nova itself does not survive a kill, or an attach, in the middle
             # of a migration. So those come between the moves.
             if number % _MOVES_BETWEEN_KILLS == 2:
@@ -67,11 +85,13 @@ def _play(kind: str, count: int) -> tuple[dict[str, int], bool]:
                 seen['kills'] += 1
                 chaos.wait_for_work(users, 2)
             with user.turn:
-                status = _migrate(user, dice)
-                util.say(f'{kind}: move {number + 1} of {count}: {status}')
+                end = _migrate(user, dice)
                 error = user.cloud.status(user.server) == 'ERROR'
-                seen.update(failed=status != 'completed', errors=error)
-                if error or status != 'completed':
+                seen.update({end: 1, 'errors': error})
+                util.say(f'{kind}: {end}; {seen["completed"]} of {count} '
+                         f'moves are done')
+                # Not after a mere refusal: the reboot would hide a zombie.
+                if error or end == 'failed':
                     _repair(user)
 
     bringup.converge(
@@ -82,6 +102,8 @@ def _play(kind: str, count: int) -> tuple[dict[str, int], bool]:
         disturb, count=2, max_ports=2, pause=8,
         patience=20 if kind == 'stock' else lab_users.HEALING_SECONDS)
     work = {
+        'completed moves': seen['completed'],
+        'refused for a deleted port': seen['refused'],
         'kills': seen['kills'],
         'attaches': end.done['attach'] + end.done['race'],
         'deleted ports': end.deleted,
@@ -96,7 +118,8 @@ def _play(kind: str, count: int) -> tuple[dict[str, int], bool]:
     util.say(f'{kind}: {work} {faults}')
     if kind == 'patched' and (end.left or end.lost):
         util.say(f'traces: {end.left}; lost: {end.lost}')
-    return {**work, **faults}, not any(faults.values())
+    clean = seen['completed'] == count and not any(faults.values())
+    return {**work, **faults}, clean
 
 
 def run(count: int) -> bool:
@@ -104,7 +127,7 @@ def run(count: int) -> bool:
     patched, clean = _play('patched', count)
     stock, _ = _play('stock', count)
     row = '{:28}{:>8}{:>9}'.format
-    print(row(f'In {count} live migrations', 'stock', 'patched'))
+    print(row('Live migrations', 'stock', 'patched'))
     for name in stock:
         print(row(name, stock[name], patched[name]))
     return clean
