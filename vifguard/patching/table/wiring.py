@@ -39,7 +39,9 @@ def steps(release: int) -> tuple[e.Step, ...]:
             c.INTERFACES + 'moves.py',
         ), *_moves()),
         c.step(release, 'detach', (c.INTERFACES + 'detach.py',), *_detach()),
-        c.step(release, 'attach', (c.INTERFACES + 'attach.py',), *_attach()),
+        c.step(release, 'attach', (
+            c.INTERFACES + 'attach.py',
+        ), *_attach(), *_recheck()),
         c.step(release, 'events', (
             c.UNIT + 'test_other_drivers.py',
             c.FUNCTIONAL + 'test_attach_race.py',
@@ -184,20 +186,46 @@ def _attach() -> tuple[e.Edit, ...]:
     )
 
 
+def _recheck() -> tuple[e.Edit, ...]:
+    """Have the recheck mark the port, not remove its NIC.
+
+    A failed attach wakes the teardown, which would find the lock taken by
+    the recheck's own removal, and put its work off until the next tick.
+    """
+    test = 'RemovalTest.test_recheck_of_a_port_that_is_gone'
+    return (
+        e.Insert(c.MANAGER, stable.REMOVAL, before=e.START, code="""
+            self.interfaces.port_deleted(
+                context, instance, deleted_vif_id, network_info)
+            """),
+        e.Split(c.MANAGER, stable.REMOVAL,
+                e.Call('self.interfaces.port_deleted'), """
+
+            def _detach_deleted_vif(self, context, instance, deleted_vif_id,
+                                    network_info):
+            """),
+        e.Rename(c.MANAGER, c.EVENT_HANDLER, 'self._remove_deleted_vif',
+                 'self._detach_deleted_vif'),
+        e.Replace(c.DELETED_PORTS, 'recheck', e.Call('_remove_later'),
+                  "remove(context, instance, vif['id'], [vif])"),
+        e.Replace(stable.UNIT_TESTS, test, e.Call('self.run_spawned'), ''),
+        e.Replace(stable.UNIT_TESTS, test,
+                  e.Call('self.assert_removed_under_the_lock'), """
+            self.remove.assert_called_once_with(
+                self.context, self.instance, uuids.port, [self.vif])
+            """),
+    )
+
+
 def _events() -> tuple[e.Edit, ...]:
-    """Have the event and the recheck mark the port, not remove its NIC."""
+    """Have the event mark the port too."""
     return (
         e.Replace(c.MANAGER, c.EVENT_HANDLER,
                   e.Call('deleted_ports.handle_event'), """
             self._remove_deleted_vif(
                 context, instance, deleted_vif_id, network_info)
             """),
-        e.ReplaceBody(c.MANAGER, stable.REMOVAL, """
-            self.interfaces.port_deleted(
-                context, instance, deleted_vif_id, network_info)
-            """),
-        e.Replace(c.DELETED_PORTS, 'recheck', e.Call('_remove_later'),
-                  "remove(context, instance, vif['id'], [vif])"),
+        e.Remove(c.MANAGER, 'ComputeManager._detach_deleted_vif'),
         e.Remove(c.DELETED_PORTS, 'handle_event'),
         e.Remove(c.DELETED_PORTS, '_remove_later'),
         e.Remove(c.DELETED_PORTS, '_remove_unless_detached'),
