@@ -39,17 +39,19 @@ def measure(
             records.plugging(server, type(vif)(**dict(vif, id=port)))
 
     def sweep() -> dict[str, float]:
-        with calls.counted() as counts:
-            started = time.process_time()
-            cloud.start_periodic('orphaned_interfaces')
-            manager.interface_sweep._running.result()
-            return {'CPU': time.process_time() - started, **counts}
+        before, started = counts.copy(), time.process_time()
+        cloud.start_periodic('orphaned_interfaces')
+        manager.interface_sweep._running.result()
+        return {'CPU': time.process_time() - started,
+                **{name: counts[name] - before[name] for name in counts}}
 
     def get_client(context: object, admin: bool) -> ty.Any:
         return neutron.ClientWrapper(
             client.Client(endpoint_url=url, token='any'), admin)
 
-    with mock.patch.object(neutron, 'get_client', get_client):
+    # One count for all the sweeps, since they share the first one's client.
+    with mock.patch.object(neutron, 'get_client', get_client), (
+            calls.counted()) as counts:
         first = sweep()
         usual = sorted((sweep() for _ in range(5)), key=lambda s: s['CPU'])
         tracemalloc.start()
