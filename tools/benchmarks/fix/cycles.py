@@ -25,6 +25,7 @@ import psutil
 from nova.db.main import api as db
 
 CHECKS = 10
+CYCLES_PER_TICK = 10
 
 
 def _forget_history(cloud: ty.Any) -> None:
@@ -69,6 +70,9 @@ def measure(cloud: ty.Any, count: int) -> list[dict[str, float]]:
         cloud.manager._process_instance_vif_deleted_event(
             cloud.ctxt, server, port['id'])
         cloud.threads.settle()
+        # A host keeps each attach in mind until its periodic task has run.
+        if done % CYCLES_PER_TICK == 0:
+            cloud.retry()
         if done % (count // CHECKS) == 0:
             cloud.assert_no_trace(port)
             gc.unfreeze()
