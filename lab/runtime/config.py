@@ -53,7 +53,8 @@ def write(chosen: settings.Settings) -> None:
         for template in (paths.TEMPLATES / folder).iterdir():
             util.write(paths.ETC / template.name, render(
                 f'{folder}/{template.name}', **accounts,
-                service_plugins=SERVICE_PLUGINS[chosen.backend]))
+                service_plugins=SERVICE_PLUGINS[chosen.backend],
+                two_hosts=chosen.host_count == 2))
     for host in chosen.hosts:
         _write_for(host)
     for target in settings.TARGETS:

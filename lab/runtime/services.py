@@ -48,8 +48,8 @@ def config_options(*names: str) -> list[str]:
 
 def compute_files(host: hosts.Host) -> list[str]:
     return [
-        'nova.conf', 'nova-compute.conf', 'nova-backend.conf',
-        f'nova-{host.name}.conf', 'nova-extra.conf', 'nova-compute-extra.conf']
+        'nova.conf', 'nova-compute.conf', f'nova-{host.name}.conf',
+        'nova-extra.conf', 'nova-compute-extra.conf']
 
 
 def _listens(port: int, address: str = hosts.FIRST.address()) -> Check:

@@ -16,6 +16,8 @@ import gc
 import importlib
 import sys
 
+from lab import settings
+
 
 def main() -> None:
     module, port = sys.argv[1:]
@@ -26,6 +28,8 @@ def main() -> None:
     if module.startswith('nova'):
         lost_events = importlib.import_module('lab.runtime.lost_events')
         application = lost_events.wrap(application)
+    if module.startswith('neutron') and settings.load().backend == 'ovs':
+        importlib.import_module('lab.runtime.early_taps').allow()
     server = wsgi.Server(
         ('0.0.0.0', int(port)), application, numthreads=20,
         request_queue_size=128, timeout=120)
