@@ -74,14 +74,18 @@ def domain_id(server: str) -> ty.Optional[str]:
     return _definitions(server, host)[0].get('id') if host else None
 
 
+def console(server: str) -> str:
+    """Return what the guest has printed on its present host."""
+    if host := host_of(server):
+        log = host.path(paths.NOVA / 'instances' / server / 'console.log')
+        with contextlib.suppress(FileNotFoundError):
+            return log.read_text(errors='replace')
+    return ''
+
+
 def guest_macs(server: str) -> list[str]:
     """Return the NICs that the guest last reported on its console."""
-    text = ''
-    if host := host_of(server):
-        console = host.path(paths.NOVA / 'instances' / server / 'console.log')
-        with contextlib.suppress(FileNotFoundError):
-            text = console.read_text(errors='replace')
-    reports = re.findall(r'guest NICs:([ 0-9a-f:]*)\.', text)
+    reports = re.findall(r'guest NICs:([ 0-9a-f:]*)\.', console(server))
     return reports[-1].split() if reports else []
 
 

@@ -60,7 +60,8 @@ def wait_for_sweeps(host, count):
 class ServerTestCase(testtools.testcase.WithAttributes, testtools.TestCase):
     """The tests of a class share one server, since a boot is slow.
 
-    Each test ends by checking that the server's first NIC still works.
+    Each test ends by checking that the server's first NIC still works. If
+    it does not, the next test gets a new server.
     """
 
     # The arguments of run_nova() with which each test begins.
@@ -70,7 +71,7 @@ class ServerTestCase(testtools.testcase.WithAttributes, testtools.TestCase):
     def setUpClass(cls):
         super().setUpClass()
         cls.cloud = cloud.Cloud()
-        cls.server = None
+        cls.server, cls.server_works = None, False
 
     @classmethod
     def tearDownClass(cls):
@@ -95,15 +96,17 @@ class ServerTestCase(testtools.testcase.WithAttributes, testtools.TestCase):
     def setUp(self):
         super().setUp()
         run_nova(**self.NOVA)
-        if not self.server or self.cloud.status(self.server) != 'ACTIVE':
+        if not self.server_works or self.cloud.status(self.server) != 'ACTIVE':
             self.boot_server()
         self.addCleanup(self._check_first_port)
 
     def _check_first_port(self):
+        type(self).server_works = False
         status = self.cloud.status(self.server)
         self.assertNotEqual('ERROR', status)
         if status != 'DELETED':
             self.assert_works(self.first_port)
+            type(self).server_works = True
 
     def create_port(self, **fields):
         port = self.cloud.create_port(**fields)
@@ -190,7 +193,9 @@ class ServerTestCase(testtools.testcase.WithAttributes, testtools.TestCase):
         self.assertEqual(set(), left())
 
     def assert_works(self, port):
-        self.assertTrue(cloud.answers_ping(port), f'no ping from {port.id}')
+        if not cloud.answers_ping(port):
+            self.fail(f'no ping from {port.id}. The console ends with:\n'
+                      f'{traces.console(self.server)[-4000:]}')
 
         def missing():
             return traces.HEALTHY - set(traces.left(self.server, port))
