@@ -100,6 +100,11 @@ def cached_ports(server: str) -> list[str]:
     return [vif['id'] for vif in info_cache(server)]
 
 
+def recorded_ports(server: str, host: hosts.Host = hosts.FIRST) -> set[str]:
+    folder = host.path(paths.NOVA / 'vifs' / host.name / server)
+    return {record.stem for record in folder.glob('*.json')}
+
+
 def bandwidth() -> list[tuple[str, str, int]]:
     """Return who holds how many kbit/s on which host, as Placement has it."""
     return sorted(tuple(json.loads(row)) for row in database.query(
@@ -131,7 +136,6 @@ def ovs_ports(port: ty.Any, host: hosts.Host) -> list[str]:
 def _on_host(server: str, port: ty.Any, host: hosts.Host) -> dict[str, bool]:
     nic = f'devices/interface/target[@dev="{tap(port)}"]'
     live, persistent = _definitions(server, host)
-    record = paths.NOVA / 'vifs' / host.name / server / f'{port.id}.json'
     found = {
         'live XML': live.find(nic) is not None,
         'persistent XML': persistent.find(nic) is not None,
@@ -142,7 +146,7 @@ def _on_host(server: str, port: ty.Any, host: hosts.Host) -> dict[str, bool]:
         'domain metadata': any(
             xml.find(f'metadata//*[@uuid="{port.id}"]') is not None
             for xml in (live, persistent)),
-        'host record': host.path(record).exists(),
+        'host record': port.id in recorded_ports(server, host),
     }
     if any(host.path('/sys/class/net').glob(f'q??{port.id[:11]}')):
         found['hybrid plug'] = True
