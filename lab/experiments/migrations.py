@@ -63,6 +63,13 @@ def _migrate(user: lab_users.User, dice: random.Random) -> str:
 
 def _repair(user: lab_users.User) -> None:
     """Do what an operator would after a failed move."""
+    # A binding that it left behind would make every later move fail.
+    neutron = user.cloud.admin.network
+    for port in user.cloud.ports(device_id=user.server):
+        bindings = f'/ports/{port.id}/bindings'
+        for binding in neutron.get(bindings).json().get('bindings', []):
+            if binding['status'] == 'INACTIVE':
+                neutron.delete(f'{bindings}/{binding["host"]}')
     user.cloud.admin.compute.reset_server_state(user.server, 'active')
     user.cloud.begin(user.server, 'reboot', {'type': 'HARD'})
     user.cloud.wait_for_guest(user.server)
