@@ -36,6 +36,23 @@ def query(statement: str, *values: object) -> list[ty.Any]:
         return [row[0] for row in cursor.fetchall()]
 
 
+def blocked_statements() -> list[str]:
+    """Return Neutron's statements that have been running for a second."""
+    return query(
+        'SELECT info FROM information_schema.processlist '
+        'WHERE db = %s AND info IS NOT NULL AND time_ms > 1000', 'neutron')
+
+
+@contextlib.contextmanager
+def port_locked(port: ty.Any) -> abc.Iterator[None]:
+    """Stop whoever changes a port, in the middle of their transaction."""
+    with _cursor() as cursor:
+        cursor.execute('BEGIN')
+        cursor.execute(
+            'SELECT id FROM neutron.ports WHERE id = %s FOR UPDATE', [port.id])
+        yield
+
+
 @contextlib.contextmanager
 def without_ports(*ports: ty.Any) -> abc.Iterator[None]:
     """Take ports' rows from Neutron for a while, as an old backup would."""

@@ -10,10 +10,15 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
+from concurrent import futures
+import contextlib
+
+from lab.harness import database
 from lab.harness import gates
 from lab.harness import traces
 from lab.tests import base as server_base
 from lab.tests.two_hosts import base
+from lab import util
 
 
 class Stages:
@@ -65,6 +70,31 @@ class EventArrivesTest(Stages, base.MoveTestCase):
         self.delete_unheard(port)
         self.drop_from_cache(port)
         self.migrate()
+        self.assert_clean(port, move.destination)
+
+
+class OverlappingDeleteTest(base.MoveTestCase):
+
+    def test_delete_overtakes_the_activation(self):
+        """Neutron has begun on both, and answers the activation with 500."""
+        def wait_for_blocked(count):
+            util.wait("Neutron's transactions", lambda: len(
+                database.blocked_statements()) >= count, 30, 0.5)
+
+        port = self.attached_port()
+        stage = [f'request {gates.activation(port)}']
+        with futures.ThreadPoolExecutor() as pool, (
+                contextlib.ExitStack()) as locks:
+            # A second thread, woken by libvirt's event, may ask as well.
+            with gates.neutron(stage) as held, gates.neutron(stage * 2):
+                move = self.move().live()
+                held()
+                locks.enter_context(database.port_locked(port))
+                delete = pool.submit(self.delete, port)
+                wait_for_blocked(1)
+            wait_for_blocked(2)
+        delete.result()
+        self.assertEqual('completed', move.wait())
         self.assert_clean(port, move.destination)
 
 

@@ -60,29 +60,37 @@ def independent(release: int) -> tuple[e.Step, ...]:
                 self.network_api, context, instance, bind_host_id, port_id,
             ):
             """)),
-        c.step(release, 'moving-ports', (
+        _moving_ports(release),
+    )
+
+
+def _moving_ports(release: int) -> e.Step:
+    start = 'API.migrate_instance_start'
+    show_binding = e.Call('client.show_port_binding')
+    return c.step(
+        release, 'moving-ports', (
+            'nova/network/moving_ports.py',
             TESTS + 'test_moving_ports.py',
             c.NOTES + 'moving-deleted-port-c7a05f3e2d9b8146.yaml',
-        ), e.Import(c.NETWORK_API, 'import contextlib'), e.AddMember(
-            c.NETWORK_API, '_ensure_no_port_binding_failure', '''
-            def _unless_port_is_deleted():
-                """Let a move go on without a port that is deleted under it."""
-                return contextlib.suppress(
-                    neutron_client_exc.PortNotFoundClient)
-            '''), *(
-            e.Wrap(c.NETWORK_API, f'API.{method}', e.Call(call),
-                   'with _unless_port_is_deleted():')
-            for method, call in (
-                ('_clear_migration_port_profile', UPDATE_PROFILE),
-                ('_setup_migration_port_profile', UPDATE_PROFILE),
-                ('migrate_instance_start', 'client.activate_port_binding'),
-                ('_update_port_binding_for_instance', 'neutron.update_port'),
-            )), e.Catch(c.NETWORK_API, 'API.migrate_instance_start',
-                        e.Call('client.show_port_binding'), """
+        ),
+        e.Import(c.NETWORK_API, 'from nova.network import moving_ports'),
+        *(e.Wrap(c.NETWORK_API, method, e.Call(call),
+                 f'with moving_ports.unless_deleted({arguments}):')
+          for method, call, arguments in (
+              ('API._clear_migration_port_profile', UPDATE_PROFILE,
+               "admin_client, p['id']"),
+              ('API._setup_migration_port_profile', UPDATE_PROFILE,
+               "admin_client, p['id']"),
+              (start, 'client.activate_port_binding', "client, vif['id']"),
+              ('API._update_port_binding_for_instance', 'neutron.update_port',
+               'neutron, port_id'))),
+        e.Catch(c.NETWORK_API, start, show_binding, """
             except neutron_client_exc.PortNotFoundClient:
                 # This 404 says nothing about the other ports' bindings.
                 continue
-            """)),
+            """),
+        e.Wrap(c.NETWORK_API, start, show_binding,
+               "with moving_ports.not_found_if_deleted(client, vif['id']):"),
     )
 
 
