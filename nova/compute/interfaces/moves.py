@@ -123,6 +123,7 @@ class Moves:
 
         The conductor goes by its own copy of the cache. If that lacks a NIC
         that has to stay, mend the cache, so that the next try succeeds.
+        A port that this host has yet to free must not go along either.
         """
         wrong = []
         with _best_effort(instance):
@@ -145,6 +146,12 @@ class Moves:
         gone = self._compare(context, instance)
         nics, wrong = self._interfaces.nics, []
         for record in self._records.of(instance.uuid):
+            if self._is_bound_with_no_nic(context, instance, record):
+                # Free it on the next tick, however often that has failed.
+                self._interfaces.worker.task(
+                    instance.uuid, record.port_id).due = 0
+                wrong.append(record.port_id)
+                continue
             if record.port_id in copied:
                 continue
             vif = nics.find_vif(context, instance, record)
@@ -154,6 +161,22 @@ class Moves:
                     self._may_let_go(instance, record)):
                 wrong.append(record.port_id)
         return wrong
+
+    def _is_bound_with_no_nic(
+        self, context: nova_context.RequestContext, instance: objects.Instance,
+        record: vif_records.Record,
+    ) -> bool:
+        """Tell whether a failed request has left the port so.
+
+        No other host would know to free it, and later moves would wait in
+        vain for its network-vif-plugged.
+        """
+        if record.stage not in self._interfaces.teardown.finishers:
+            return False
+        nics = self._interfaces.nics
+        vif = nics.find_vif(context, instance, record)
+        return not (vif and nics.has(instance, vif)) and self._interfaces.ask(
+            context, instance, record.port_id) is Presence.OURS
 
     def _may_let_go(
         self, instance: objects.Instance, record: vif_records.Record,

@@ -16,6 +16,7 @@ import ddt
 from keystoneauth1 import exceptions as ks_exc
 
 from nova.tests.functional.interfaces import test_resources
+from nova.tests.functional.interfaces import test_server_states
 
 
 @ddt.ddt
@@ -106,3 +107,27 @@ class FailedAttachTest(test_resources.ResourcesBase):
         self.assert_no_trace(self.port)
         self.assert_allocated(0)
         self.assert_pci_claims(0)
+
+
+class MoveAfterFailedAttachTest(test_server_states.TwoHostsBase):
+    """The server is live-migrated before the attach is undone.
+
+    The port went along with no NIC, and later moves waited for it in vain.
+    """
+
+    def test_move_is_refused_until_the_port_is_free(self):
+        port = self.neutron.add_port()
+        gate = self.threads.gate(self.neutron, 'update_port', after=True)
+        finish = self.hold_attach(port, gate)
+        self.neutron.error = ks_exc.ConnectTimeout()
+        gate.open(error=self.neutron.error)
+        self.assertEqual(500, finish())
+        # A long outage, after which the next attempt is minutes away.
+        self.retry(times=8)
+        self.neutron.error = None
+
+        self.migrate('error')
+        self.retry()
+        self.assertEqual('', self.owner(port))
+        self.migrate()
+        self.assert_no_trace(port)

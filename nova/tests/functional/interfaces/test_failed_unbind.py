@@ -15,6 +15,7 @@ from unittest import mock
 from neutronclient.common import exceptions as neutron_client_exc
 
 from nova.tests.functional.interfaces import test_attached_ports
+from nova.tests.functional.interfaces import test_server_states
 
 
 class FailedUnbindTest(test_attached_ports.TwoPortsBase):
@@ -56,3 +57,17 @@ class FailedUnbindTest(test_attached_ports.TwoPortsBase):
         self.retry()
         self.assertNotIn(port['id'], self.neutron._ports)
         self.assert_no_trace(port)
+
+
+class MoveAfterFailedUnbindTest(test_server_states.TwoHostsBase):
+
+    def test_move_is_refused_until_the_port_is_free(self):
+        with mock.patch.object(
+                self.neutron, 'update_port',
+                side_effect=neutron_client_exc.ServiceUnavailable):
+            self.detach(self.port)
+        self.migrate('error')
+        self.retry()
+        self.assertEqual('', self.owner(self.port))
+        self.migrate()
+        self.assert_no_trace(self.port)
