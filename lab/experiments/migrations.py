@@ -32,6 +32,7 @@ _VICTIMS = (*chaos.VICTIMS, *map(
 _MOVES_BETWEEN_KILLS = 5
 # About as long as a migration takes.
 _LATEST_DELETE_SECONDS = 10
+_ROLLBACK_SECONDS = 20
 _TRIES_PER_MOVE = 2
 
 
@@ -57,12 +58,16 @@ def _migrate(user: lab_users.User, dice: random.Random) -> str:
     # The scheduler asks about each cached port, before any host has begun.
     refusals = {f'Port id {gone.id} could not be found.'
                 for gone in user.doomed}
-    new = _faults(user.server)[earlier:]
-    return 'refused' if refusals.intersection(new) else 'failed'
+    # Or the source finds that it has yet to clear up after a request.
+    return 'refused' if any(
+        fault in refusals or 'ports in Neutron disagree' in fault
+        for fault in _faults(user.server)[earlier:]) else 'failed'
 
 
 def _repair(user: lab_users.User) -> None:
     """Do what an operator would after a failed move."""
+    # The rollback outlasts the task, and unbinds each port for a moment.
+    time.sleep(_ROLLBACK_SECONDS)
     # A binding that it left behind would make every later move fail.
     neutron = user.cloud.admin.network
     for port in user.cloud.ports(device_id=user.server):
@@ -110,7 +115,7 @@ def _play(kind: str, count: int) -> tuple[dict[str, int], bool]:
         patience=20 if kind == 'stock' else lab_users.HEALING_SECONDS)
     work = {
         'completed moves': seen['completed'],
-        'refused for a deleted port': seen['refused'],
+        'refused before they began': seen['refused'],
         'kills': seen['kills'],
         'attaches': end.done['attach'] + end.done['race'],
         'deleted ports': end.deleted,
