@@ -123,7 +123,7 @@ class Moves:
 
         The conductor goes by its own copy of the cache. If that lacks a NIC
         that has to stay, mend the cache, so that the next try succeeds.
-        A port that this host has yet to free must not go along either.
+        Also wait for one more attempt at a port that has yet to be freed.
         """
         wrong = []
         with _best_effort(instance):
@@ -146,10 +146,8 @@ class Moves:
         gone = self._compare(context, instance)
         nics, wrong = self._interfaces.nics, []
         for record in self._records.of(instance.uuid):
-            if self._is_bound_with_no_nic(context, instance, record):
-                # Free it on the next tick, however often that has failed.
-                self._interfaces.worker.task(
-                    instance.uuid, record.port_id).due = 0
+            if (self._is_bound_with_no_nic(context, instance, record) and
+                    self._gets_a_last_attempt(record)):
                 wrong.append(record.port_id)
                 continue
             if record.port_id in copied:
@@ -177,6 +175,17 @@ class Moves:
         vif = nics.find_vif(context, instance, record)
         return not (vif and nics.has(instance, vif)) and self._interfaces.ask(
             context, instance, record.port_id) is Presence.OURS
+
+    def _gets_a_last_attempt(self, record: vif_records.Record) -> bool:
+        """Ask for one on the next tick. Return False once it has failed.
+
+        A port that cannot be freed must not tie the instance to this host.
+        """
+        task = self._interfaces.worker.task(
+            record.instance_uuid, record.port_id)
+        if not task.held_a_move:
+            task.held_a_move, task.backoff, task.due = True, 0, 0
+        return not task.backoff
 
     def _may_let_go(
         self, instance: objects.Instance, record: vif_records.Record,

@@ -77,6 +77,8 @@ class Task:
     waits_in: str | None = None
     # The port is being attached again after a failure.
     retried: bool = False
+    # A live migration has been refused for its sake.
+    held_a_move: bool = False
     # The port's allocation by provider and class, if an attach knows it.
     allocation: dict[str, dict[str, int]] | None = None
 

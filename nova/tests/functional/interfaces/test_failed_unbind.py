@@ -71,3 +71,14 @@ class MoveAfterFailedUnbindTest(test_server_states.TwoHostsBase):
         self.assertEqual('', self.owner(self.port))
         self.migrate()
         self.assert_no_trace(self.port)
+
+    def test_port_that_cannot_be_freed_does_not_keep_the_server_here(self):
+        """Neutron deletes no port that has become a trunk's parent."""
+        self.assertEqual(200, self.request_attach())
+        with mock.patch.object(self.neutron, 'delete_port',
+                               side_effect=neutron_client_exc.Conflict):
+            self.detach(self.neutron.newest_port)
+            self.migrate('error')
+            self.migrate('error')
+            self.retry()
+            self.migrate()
