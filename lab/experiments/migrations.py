@@ -34,6 +34,8 @@ _MOVES_BETWEEN_KILLS = 5
 _LATEST_DELETE_SECONDS = 10
 _ROLLBACK_SECONDS = 20
 _TRIES_PER_MOVE = 2
+# A server that is refused this often in a row counts as stuck.
+_STUCK_REFUSALS = 8
 
 
 def _faults(server: str) -> list[str]:
@@ -86,6 +88,7 @@ def _play(kind: str, count: int) -> tuple[dict[str, int], bool]:
 
     def disturb(users: list[lab_users.User]) -> None:
         victims = itertools.cycle(_VICTIMS)
+        refusals = dict.fromkeys(users, 0)
         tries = range(_TRIES_PER_MOVE * count)
         for number, user in zip(tries, itertools.cycle(users)):
             if seen['completed'] == count:
@@ -99,7 +102,9 @@ def _play(kind: str, count: int) -> tuple[dict[str, int], bool]:
             with user.turn:
                 end = _migrate(user, dice)
                 error = user.cloud.status(user.server) == 'ERROR'
-                seen.update({end: 1, 'errors': error})
+                refusals[user] = refusals[user] + 1 if end == 'refused' else 0
+                seen.update({end: 1, 'errors': error,
+                             'stuck': refusals[user] == _STUCK_REFUSALS})
                 util.say(f'{kind}: {end}; {seen["completed"]} of {count} '
                          f'moves are done')
                 # Not after a mere refusal: the reboot would hide a zombie.
@@ -124,6 +129,7 @@ def _play(kind: str, count: int) -> tuple[dict[str, int], bool]:
     faults = {
         'failed moves': seen['failed'],
         'servers in ERROR': seen['errors'],
+        'servers stuck on a host': seen['stuck'],
         'zombie NICs': sum('live XML' in left for left in end.left.values()),
         'any trace left': len(end.left),
         'healthy NICs lost': len(end.lost)}
