@@ -99,8 +99,10 @@ class User:
     def _detach(self) -> None:
         port = self.give_up_port()
         self.cloud.detach(self.server, port)
-        util.poll(lambda: not self.cloud.ports(
-            id=port.id, device_id=self.server), 30, 1)
+        # A move that began before both would try to bind the port.
+        util.poll(lambda: (
+            not self.cloud.ports(id=port.id, device_id=self.server) and
+            port.id not in traces.cached_ports(self.server)), 30, 1)
 
     def _delete(self) -> None:
         self.cloud.delete_port(self.give_up_port())
