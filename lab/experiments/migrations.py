@@ -34,6 +34,8 @@ _MOVES_BETWEEN_KILLS = 5
 _LATEST_DELETE_SECONDS = 10
 _ROLLBACK_SECONDS = 20
 _TRIES_PER_MOVE = 2
+# Stock Nova fails most moves, and each failure can take minutes.
+_MOST_FAILURES = 6
 # A server that is refused this often in a row counts as stuck.
 _STUCK_REFUSALS = 8
 
@@ -91,7 +93,7 @@ def _play(kind: str, count: int) -> tuple[dict[str, int], bool]:
         refusals = dict.fromkeys(users, 0)
         tries = range(_TRIES_PER_MOVE * count)
         for number, user in zip(tries, itertools.cycle(users)):
-            if seen['completed'] == count:
+            if seen['completed'] == count or seen['failed'] == _MOST_FAILURES:
                 break
             # Nova itself does not survive a kill, or an attach, in the middle
             # of a migration. So those come between the moves.
