@@ -99,7 +99,7 @@ class User:
     def _detach(self) -> None:
         port = self.give_up_port()
         self.cloud.detach(self.server, port)
-        # A move that began before both would try to bind the port.
+        # The unbind is not the end: a move tries to bind any cached port.
         util.poll(lambda: (
             not self.cloud.ports(id=port.id, device_id=self.server) and
             port.id not in traces.cached_ports(self.server)), 30, 1)

@@ -51,7 +51,7 @@ class AttachRaces:
 
     def _race_hot_plug(self, port=None, delete=None):
         known = {other.id for other in self.cloud.ports(device_id=self.server)}
-        # Frozen in libvirt, it would keep the attach waiting for its lock.
+        # A teardown that froze with libvirt would hold the attach's lock.
         util.wait("an earlier test's teardown", lambda: (
             traces.recorded_ports(self.server) <= known), 30)
         known.update(traces.cached_ports(self.server))
