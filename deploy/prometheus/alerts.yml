@@ -37,7 +37,7 @@ groups:
             restore the ports. If not, run vifguard sweep --approve.
 
       - alert: VifguardLostPortInUse
-        expr: vifguard_pending_ports{cause="traffic"} > 0
+        expr: vifguard_pending_ports{cause="unproven"} > 0
         for: 2m
         labels: {severity: critical}
         annotations:

@@ -18,6 +18,12 @@ import time
 
 from tests.patching import base
 
+AWKWARD_NAME = '=1+1,"a"\nb\x1b'
+#: What nova-compute tells of a port, in the status and in the ledger.
+OWNER = {
+    'server_name': AWKWARD_NAME, 'project': 'pr1', 'mac': 'fa:16:3e:00:00:01',
+    'addresses': ['10.0.0.5', 'fd00::5'], 'network': 'n1'}
+
 
 class TestCase(base.CommandTestCase):
     def setUp(self):
@@ -49,10 +55,10 @@ class TestCase(base.CommandTestCase):
             'finished_at': self.now - age, 'ports': 12, 'error': error,
             'outcome': 'failed' if error else 'ok'}
 
-    def port(self, name, cause, age=600, detail=''):
+    def port(self, name, cause, age=600, detail='', **more):
         return {
             'server': 's1', 'port': name, 'since': self.now - age,
-            'attempts': 2, 'cause': cause, 'detail': detail}
+            'attempts': 2, 'cause': cause, 'detail': detail, **more}
 
     def on_host(self, *arguments, status=0):
         return self.vifguard(

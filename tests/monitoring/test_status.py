@@ -115,7 +115,7 @@ class StatusTest(base.TestCase):
             ('vifguard_sweep_held',): 1, ('vifguard_sweep_success',): 0,
             ('vifguard_sweeps_total',): 3,
             ('vifguard_pending_ports', 'limit'): 2,
-            ('vifguard_pending_ports', 'traffic'): 0,
+            ('vifguard_pending_ports', 'unproven'): 0,
             ('vifguard_pending_ports', 'new "cause"'): 1,
         }.items():
             self.assertEqual(value, metrics[key], key)

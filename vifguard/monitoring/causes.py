@@ -12,15 +12,14 @@
 
 """Why a port waits, and what an operator can do about it."""
 
-#: The sweep holds these ports until an operator approves.
+UNPROVEN = 'unproven'
 LIMIT = 'limit'
+OPERATOR_HOLD = 'operator-hold'
 
-_WAIT = 'Wait.'
 _READ_LOG = "Look for the port in nova-compute's log."
 
 REMEDIES = {
-    # From a teardown.
-    'queued': _WAIT,
+    'queued': 'Wait.',
     'server-state':
         'Wait, or end that state: resume, unrescue or confirm the resize.',
     'interface-busy': 'Wait for the attach or detach to end.',
@@ -30,20 +29,17 @@ REMEDIES = {
     'placement-check': (
         'Wait for the second look at Placement. If the detail names another '
         'port, deal with that one.'),
-    'unfinished-request': _WAIT,
+    'unfinished-request': (
+        'If the NIC does not work, detach the port, and attach it again if '
+        'it is wanted.'),
     'error': _READ_LOG,
-    # From the sweep.
-    'first-sighting': 'Wait for the next sweep, or run vifguard sweep --now.',
-    'no-witness':
-        'Check that [neutron] in nova.conf names the right Neutron and an '
-        'admin account.',
-    'traffic':
-        'Restore the port in Neutron or, if it should be gone, hard reboot '
-        'the server.',
+    UNPROVEN:
+        'Restore the port in Neutron or, if it was deleted, run vifguard '
+        'sweep --approve PORT.',
     LIMIT:
         'Restore the ports in Neutron or, if they should all be gone, run '
         'vifguard sweep --approve.',
-    'operator-hold': 'Run vifguard sweep --resume when Neutron is complete.',
+    OPERATOR_HOLD: 'Run vifguard sweep --resume when Neutron is complete.',
     'log-only':
         'Set [compute] orphaned_interface_action to reap, and restart '
         'nova-compute.',
@@ -51,5 +47,5 @@ REMEDIES = {
 
 
 def remedy(cause: str) -> str:
-    """A newer nova-compute may give a cause that is not listed here."""
+    """Another version of the fix may give a cause that is not listed here."""
     return REMEDIES.get(cause, _READ_LOG)

@@ -10,11 +10,11 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
-"""The commands pending and sweep."""
+"""The commands pending, ledger and sweep."""
 
 import argparse
+import dataclasses
 import logging
-import pathlib
 import textwrap
 import typing as ty
 
@@ -26,46 +26,49 @@ from vifguard.audit import text
 from vifguard import errors
 from vifguard.monitoring import causes
 from vifguard.monitoring import folder as state_folder
+from vifguard.monitoring import ledger
 from vifguard.monitoring import service as services
-from vifguard.monitoring import status_file
+from vifguard.monitoring import sweep
 
 LOG = logging.getLogger(__name__)
 
-COLUMNS = ('server', 'port', 'age', 'attempts', 'cause', 'detail', 'remedy')
-_STACKED_COLUMNS = ('Server and port', 'Waiting', 'Cause and remedy')
-_SOON = 'within about 10 s'
+Row = ty.Dict[str, ty.Any]
 
 
-def _live_status(folder: pathlib.Path) -> status_file.Status:
-    service = services.examine(folder)
-    if not (service.alive and service.status):
-        raise errors.Error(service.message)
-    return service.status
+def _cell(value: ty.Any, formatter: str) -> object:
+    if isinstance(value, list) and formatter not in ('json', 'yaml'):
+        value = ' '.join(value)
+    return text.cell(value, formatter) if isinstance(value, str) else value
 
 
-def _row(port: status_file.Pending, formatter: str) -> ty.List[object]:
+def _stack(values: ty.Iterable[str]) -> str:
+    return '\n'.join(
+        textwrap.fill(text.printable(value), 42, break_on_hyphens=False)
+        for value in values if value)
+
+
+def _whose(row: Row) -> ty.List[str]:
     return [
-        text.cell(port.server, formatter), text.cell(port.port, formatter),
-        services.age(port.since), port.attempts,
-        text.cell(port.cause, formatter), text.cell(port.detail, formatter),
-        causes.remedy(port.cause)]
+        f'{label:7} {value}' for label, value in (
+            ('port', row['port']), ('server', row['server']),
+            ('name', row['server_name']), ('project', row['project']),
+            ('network', row['network']), ('MAC', row['mac']),
+            *(('IP', address) for address in row['addresses']))
+        if value]
 
 
-def _stacked_row(port: status_file.Pending) -> ty.List[object]:
-    def stack(*values: str) -> str:
-        return '\n'.join(
-            textwrap.fill(text.printable(value), 42, break_on_hyphens=False)
-            for value in values if value)
+class _Listing(lister.Lister):
+    """A list of ports, too wide for a table with a column for each field."""
 
-    return [
-        stack(port.server, port.port),
-        stack(services.spell(services.age(port.since)),
-              text.count(port.attempts, 'attempt') if port.attempts else ''),
-        stack(port.cause, port.detail, causes.remedy(port.cause))]
+    COLUMNS: ty.Tuple[str, ...]
+    #: The table's headings after the first, which says whose the port is.
+    HEADINGS: ty.Tuple[str, ...]
 
+    def rows(self, args: argparse.Namespace) -> ty.List[Row]:
+        raise NotImplementedError
 
-class Pending(lister.Lister):
-    """List the ports that wait for a clean-up, why, and the remedy."""
+    def under_headings(self, row: Row) -> ty.List[ty.List[str]]:
+        raise NotImplementedError
 
     def get_parser(self, prog_name: str) -> ty.Any:
         parser = super().get_parser(prog_name)
@@ -75,83 +78,91 @@ class Pending(lister.Lister):
     def take_action(
         self, parsed_args: argparse.Namespace,
     ) -> ty.Tuple[ty.Sequence[str], ty.List[ty.List[object]]]:
-        chosen = output.chosen_columns(parsed_args, COLUMNS)
-        status = _live_status(state_folder.find(parsed_args))
-        ports = sorted(status.pending, key=lambda port: port.since)
-        if not ports:
-            LOG.info('No port is waiting.')
+        chosen = output.chosen_columns(parsed_args, self.COLUMNS)
+        rows = self.rows(parsed_args)
         if parsed_args.formatter == 'table' and not chosen:
-            return _STACKED_COLUMNS, list(map(_stacked_row, ports))
-        return COLUMNS, [_row(port, parsed_args.formatter) for port in ports]
+            return ('Port', *self.HEADINGS), [
+                ['\n'.join(map(text.printable, _whose(row))) + '\n',
+                 *map(_stack, self.under_headings(row))] for row in rows]
+        return self.COLUMNS, [
+            [_cell(row[column], parsed_args.formatter)
+             for column in self.COLUMNS] for row in rows]
 
 
-def _sweeping_status(folder: pathlib.Path) -> status_file.Status:
-    status = _live_status(folder)
-    if status.sweep.interval is None:
-        raise errors.Error(
-            'No sweep runs on this host. It needs the libvirt driver, and '
-            'neither [compute] orphaned_interface_action nor '
-            'orphaned_interface_interval may turn it off.')
-    return status
+class Pending(_Listing):
+    """List the ports that wait for a clean-up, why, and the remedy."""
+
+    COLUMNS = (
+        'server', 'port', 'age', 'attempts', 'cause', 'detail', 'remedy',
+        'server_name', 'project', 'mac', 'addresses', 'network', 'proof',
+        'holds', 'report_age')
+    HEADINGS = ('Waiting', 'Cause and remedy')
+
+    def get_parser(self, prog_name: str) -> ty.Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument(
+            '--cause', action='append', choices=causes.REMEDIES,
+            metavar='CAUSE', help='list only this cause; may be repeated')
+        return parser
+
+    def rows(self, args: argparse.Namespace) -> ty.List[Row]:
+        service = services.examine(state_folder.find(args))
+        status = service.status
+        if not status or not (service.alive or service.disk_is_full):
+            raise errors.Error(service.message)
+        if not service.alive:
+            LOG.warning('%s', service.message)
+        ports = [
+            port for port in status.pending
+            if not args.cause or port.cause in args.cause]
+        last = status.sweep.last
+        LOG.info(
+            '%s waiting, as nova-compute reported %s. %s',
+            text.count(len(ports), 'port'), services.ago(status.written_at),
+            f'Its last sweep ended {services.ago(last.finished_at)} '
+            f'({text.printable(last.outcome)}).' if last else
+            'It has not swept yet.')
+        return [
+            {**dataclasses.asdict(port), 'age': services.age(port.since),
+             'remedy': causes.remedy(port.cause),
+             'report_age': services.age(status.written_at)}
+            for port in sorted(ports, key=lambda port: port.since)]
+
+    def under_headings(self, row: Row) -> ty.List[ty.List[str]]:
+        attempts, holds = row['attempts'], ', '.join(row['holds'])
+        return [
+            [services.spell(row['age']),
+             text.count(attempts, 'attempt') if attempts else ''],
+            [row['cause'], row['detail'], holds and f'It holds: {holds}.',
+             row['remedy']]]
 
 
-def _check_used(folder: pathlib.Path) -> None:
-    """Refuse a folder in which a hold would silently do nothing.
+class Ledger(_Listing):
+    """List the ports that were removed, on what proof, and what they lost."""
 
-    A stopped service or an unreadable status is no reason to refuse a hold.
-    """
-    try:
-        service = services.examine(folder)
-    except errors.Error as error:
-        LOG.warning('%s', error)
-        return
-    if service.state == services.ABSENT:
-        raise errors.Error(service.message)
-    if not service.alive:
-        LOG.warning('%s', service.message)
+    COLUMNS = tuple(field.name for field in dataclasses.fields(ledger.Removal))
+    HEADINGS = ('Time and proof', 'Released')
 
+    def get_parser(self, prog_name: str) -> ty.Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument(
+            'ids', metavar='ID', nargs='*',
+            help='list only these ports, servers or projects')
+        return parser
 
-def _now(folder: pathlib.Path) -> str:
-    _sweeping_status(folder)
-    state_folder.request(folder, state_folder.SWEEP_NOW)
-    held = (folder / state_folder.HOLD).exists()
-    return f'A sweep starts {_SOON}.' + (
-        ' It is held, so it will only look.' if held else '')
+    def rows(self, args: argparse.Namespace) -> ty.List[Row]:
+        ids = set(args.ids)
+        rows = [
+            dataclasses.asdict(each)
+            for each in ledger.load(state_folder.find(args))
+            if not ids or ids & {each.port, each.server, each.project}]
+        if not rows:
+            LOG.info('The ledger has no such line.' if ids else
+                     'The ledger is empty.')
+        return rows
 
-
-def _hold(folder: pathlib.Path) -> str:
-    _check_used(folder)
-    state_folder.request(folder, state_folder.HOLD)
-    return (
-        'The sweep is held until "vifguard sweep --resume", even across a '
-        'restart.')
-
-
-def _resume(folder: pathlib.Path) -> str:
-    try:
-        (folder / state_folder.HOLD).unlink()
-    except FileNotFoundError:
-        _check_used(folder)
-        return 'The sweep was not held.'
-    return 'The sweep is no longer held.'
-
-
-def _approve(folder: pathlib.Path) -> str:
-    status = _sweeping_status(folder)
-    if (folder / state_folder.HOLD).exists():
-        raise errors.Error(
-            'The sweep is held, so an approval would have no effect. Run '
-            '"vifguard sweep --resume" first.')
-    ports = [port for port in status.pending if port.cause == causes.LIMIT]
-    if not ports:
-        return 'No port awaits approval.'
-    state_folder.request(
-        folder, state_folder.APPROVAL, ports=[port.port for port in ports])
-    return '\n'.join([
-        f'Approved the clean-up of {text.count(len(ports), "port")}. A sweep '
-        f'starts {_SOON}.',
-        *(text.printable(f'  {port.port} of server {port.server}')
-          for port in ports)])
+    def under_headings(self, row: Row) -> ty.List[ty.List[str]]:
+        return [[row['time'], row['proof']], row['released']]
 
 
 class Sweep(command.Command):
@@ -162,24 +173,36 @@ class Sweep(command.Command):
         state_folder.add_arguments(parser)
         actions = parser.add_mutually_exclusive_group(required=True)
         for flag, action, meaning in (
-            ('--now', _now, 'start a sweep'),
-            ('--hold', _hold, 'let the sweep look but remove nothing'),
-            ('--resume', _resume, 'end the hold'),
-            ('--approve', _approve,
-             'let the sweep remove the NICs that "vifguard pending" now '
-             'lists with the cause "limit"'),
+            ('--now', sweep.now, 'start a sweep'),
+            ('--hold', sweep.hold, 'let the sweep look but remove nothing'),
+            ('--resume', sweep.resume, 'end the hold'),
         ):
             actions.add_argument(
                 flag, dest='action', action='store_const', const=action,
                 help=meaning)
+        actions.add_argument(
+            '--approve', metavar='PORT', nargs='*', action='extend',
+            help='declare that these pending ports were deleted, so that '
+                 'their NICs may go; "-" reads ids from standard input. With '
+                 'no PORT, only lift the limit, for the ports that now have '
+                 'the cause "limit"')
+        parser.add_argument(
+            '--dry-run', action='store_true',
+            help='with --approve: only say what each port would lose')
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
+        if parsed_args.action and parsed_args.dry_run:
+            raise errors.Error('--dry-run goes with --approve only.')
         folder = state_folder.find(parsed_args)
         try:
-            print(parsed_args.action(folder))
+            outcome = (
+                parsed_args.action(folder) if parsed_args.action else
+                sweep.approve(
+                    folder, parsed_args.approve, parsed_args.dry_run))
         except OSError as error:
             raise errors.Error(
                 f'Cannot write to {folder}: {error.strerror}. Nothing was '
                 f"changed. Run as root or as Nova's user, and check that the "
                 f'disk has space.')
+        print(outcome)

@@ -13,9 +13,11 @@
 """The folder that nova-compute and these commands share."""
 
 import argparse
+import errno
 import json
 import os
 import pathlib
+import stat
 import tempfile
 import typing as ty
 
@@ -27,6 +29,7 @@ STATUS = 'status.json'
 HOLD = 'hold'
 SWEEP_NOW = 'sweep-now'
 APPROVAL = 'approve.json'
+LEDGER = 'ledger.jsonl'
 REQUEST_VERSION = 1
 
 
@@ -62,14 +65,73 @@ def find(
     return pathlib.Path(state_path or tree.locate(nova), 'vifs', host)
 
 
+def create(folder: pathlib.Path) -> None:
+    """Make vifs/<host>, if need be, so that nova-compute can write there.
+
+    Nova can write to its state_path, so new folders get that one's owner,
+    group and mode.
+    """
+    if folder.is_dir():
+        return
+    state_path = folder.parent.parent
+    if folder.parent.name != 'vifs' or not state_path.is_dir():
+        raise errors.Error(
+            f"{folder} is not vifs/<host> in an existing state_path. Name "
+            f"nova-compute's configuration with --config-file.")
+    model = state_path.stat()
+    for path in (folder.parent, folder):
+        if path.is_dir():
+            continue
+        path.mkdir()
+        # Nova's user could swap the new folder for a link.
+        descriptor = os.open(path, os.O_DIRECTORY | os.O_NOFOLLOW)
+        try:
+            if os.geteuid() == 0:
+                os.fchown(descriptor, model.st_uid, model.st_gid)
+            os.fchmod(descriptor, stat.S_IMODE(model.st_mode))
+        except OSError:
+            path.rmdir()
+            raise
+        finally:
+            os.close(descriptor)
+
+
+def read(file: pathlib.Path, limit: int) -> ty.Optional[bytes]:
+    """Return a file's content, or None if it is absent."""
+    try:
+        with file.open('rb') as stream:
+            content = stream.read(limit + 1)
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise errors.Error(f'Cannot read {file}: {error.strerror}.')
+    if len(content) > limit:
+        raise errors.Error(f'{file} is over the limit of {limit >> 20} MiB.')
+    return content
+
+
+def encode(**fields: object) -> str:
+    return json.dumps({'version': REQUEST_VERSION, **fields}) + '\n'
+
+
+def signal(folder: pathlib.Path, name: str) -> None:
+    """Leave a request of which nova-compute reads only the name."""
+    try:
+        request(folder, name)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        # An empty file still fits on a full disk.
+        os.close(os.open(folder / name, os.O_CREAT | os.O_NOFOLLOW, 0o644))
+
+
 def request(folder: pathlib.Path, name: str, **fields: object) -> None:
     """Leave a file for nova-compute, which sees all of it or none."""
-    content = json.dumps({'version': REQUEST_VERSION, **fields}) + '\n'
     descriptor, draft = tempfile.mkstemp(dir=folder, prefix=f'.{name}.')
     try:
         with open(descriptor, 'w', encoding='utf-8') as stream:
             os.fchmod(descriptor, 0o644)  # Root writes it, and nova reads it.
-            stream.write(content)
+            stream.write(encode(**fields))
             stream.flush()
             os.fsync(descriptor)
         os.replace(draft, folder / name)

@@ -15,6 +15,7 @@
 import dataclasses
 import os
 import pathlib
+import shutil
 import time
 import typing as ty
 
@@ -40,6 +41,8 @@ class Service:
     state: str
     message: str
     status: ty.Optional[status_file.Status] = None
+    #: It may well be running, but has no room to say so.
+    disk_is_full: bool = False
 
     @property
     def alive(self) -> bool:
@@ -93,7 +96,14 @@ def examine(folder: pathlib.Path) -> Service:
         return Service(STOPPED, (
             f'nova-compute stopped {ago(status.written_at)}, and has not '
             f'started with the full fix since. Restart it.'), status)
-    if _has_exited(status) or age(status.written_at) > MAX_SILENCE:
+    exited = _has_exited(status)
+    silent = age(status.written_at) > MAX_SILENCE
+    if silent and not exited and shutil.disk_usage(folder).free == 0:
+        return Service(DEAD, (
+            f'The disk of {folder} is full, and nova-compute last wrote its '
+            f'status {ago(status.written_at)}. Free some space.'),
+            status, disk_is_full=True)
+    if exited or silent:
         return Service(DEAD, (
             f'nova-compute has died or hangs: it last wrote its status '
             f'{ago(status.written_at)}. Read its log, and restart it.'),

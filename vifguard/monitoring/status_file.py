@@ -22,13 +22,12 @@ import typing as ty
 
 from vifguard.audit import text
 from vifguard import errors
+from vifguard.monitoring import fields
 from vifguard.monitoring import folder as state_folder
 
 VERSION = 1
-#: A pending port takes about 300 bytes.
+#: A pending port takes about 600 bytes.
 MAX_SIZE = 16 * 1024 * 1024
-
-_NONE = type(None)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +38,15 @@ class Pending:
     attempts: int
     cause: str
     detail: str
+    # Each of these may be empty.
+    server_name: str
+    project: str
+    mac: str
+    network: str
+    proof: str
+    addresses: ty.List[str]
+    #: What the port would lose.
+    holds: ty.List[str]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,63 +81,56 @@ class Status:
     document: ty.Dict[str, ty.Any]
 
 
-def _field(data: ty.Any, key: str, *types: type) -> ty.Any:
-    value = data.get(key)
-    if not isinstance(value, types):
-        raise ValueError(f'{key} is missing or of the wrong type')
-    return value
-
-
-def _seconds(data: ty.Any, key: str, *other_types: type) -> ty.Any:
-    value = _field(data, key, int, float, *other_types)
-    if value is not None and not 0 <= value < 1e11:
-        raise ValueError(f'{key} is out of range')
-    return value
+def _last_sweep(data: ty.Any) -> LastSweep:
+    return LastSweep(
+        fields.seconds(data, 'finished_at'),
+        fields.typed(data, 'outcome', str),
+        fields.typed(data, 'error', str, fields.NULL),
+        fields.typed(data, 'ports', int))
 
 
 def _sweep(data: ty.Any) -> Sweep:
-    last = _field(data, 'last', dict, _NONE)
+    last = fields.typed(data, 'last', dict, fields.NULL)
     return Sweep(
-        _field(data, 'action', str), _seconds(data, 'interval', _NONE),
-        _field(data, 'limit', int), _field(data, 'held', bool),
-        None if last is None else LastSweep(
-            _seconds(last, 'finished_at'), _field(last, 'outcome', str),
-            _field(last, 'error', str, _NONE), _field(last, 'ports', int)))
+        fields.typed(data, 'action', str),
+        fields.seconds(data, 'interval', fields.NULL),
+        fields.typed(data, 'limit', int), fields.typed(data, 'held', bool),
+        None if last is None else _last_sweep(last))
 
 
 def _pending(data: ty.Any) -> Pending:
     return Pending(
-        _field(data, 'server', str), _field(data, 'port', str),
-        _seconds(data, 'since'), _field(data, 'attempts', int),
-        _field(data, 'cause', str), _field(data, 'detail', str))
+        since=fields.seconds(data, 'since'),
+        attempts=fields.typed(data, 'attempts', int),
+        addresses=fields.optional_list(data, 'addresses'),
+        holds=fields.optional_list(data, 'holds'),
+        **{key: fields.typed(data, key, str)
+           for key in ('server', 'port', 'cause', 'detail')},
+        **{key: fields.optional_text(data, key)
+           for key in ('server_name', 'project', 'mac', 'network', 'proof')})
 
 
 def _status(data: ty.Any) -> Status:
-    counters = _field(data, 'counters', dict)
+    counters = fields.typed(data, 'counters', dict)
     return Status(
-        _field(data, 'pid', int), _field(data, 'pid_namespace', int, _NONE),
-        _seconds(data, 'started_at'), _seconds(data, 'written_at'),
-        _field(data, 'stopped', bool), _sweep(_field(data, 'sweep', dict)),
-        {name: _field(counters, name, int) for name in counters},
-        [_pending(each) for each in _field(data, 'pending', list)], data)
+        fields.typed(data, 'pid', int),
+        fields.typed(data, 'pid_namespace', int, fields.NULL),
+        fields.seconds(data, 'started_at'), fields.seconds(data, 'written_at'),
+        fields.typed(data, 'stopped', bool),
+        _sweep(fields.typed(data, 'sweep', dict)),
+        {name: fields.typed(counters, name, int) for name in counters},
+        [_pending(each) for each in fields.typed(data, 'pending', list)], data)
 
 
 def load(folder: pathlib.Path) -> ty.Optional[Status]:
     """Return the status in a folder, or None if there is none."""
     file = folder / state_folder.STATUS
-    try:
-        with file.open('rb') as stream:
-            content = stream.read(MAX_SIZE + 1)
-    except FileNotFoundError:
+    content = state_folder.read(file, MAX_SIZE)
+    if content is None:
         return None
-    except OSError as error:
-        raise errors.Error(f'Cannot read {file}: {error.strerror}.')
-    if len(content) > MAX_SIZE:
-        raise errors.Error(
-            f'{file} is over the limit of {MAX_SIZE >> 20} MiB.')
     try:
         data = json.loads(content)
-        if _field(data, 'version', int) != VERSION:
+        if fields.typed(data, 'version', int) != VERSION:
             raise errors.Error(
                 f'{file} has version {data["version"]}, and this vifguard '
                 f'reads version {VERSION}. Upgrade vifguard.')

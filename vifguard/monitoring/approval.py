@@ -1,0 +1,126 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Choose the ports of an approval, and leave it for nova-compute."""
+
+import fcntl
+import json
+import logging
+import os
+import pathlib
+import sys
+import typing as ty
+
+from vifguard.audit import text
+from vifguard import errors
+from vifguard.monitoring import causes
+from vifguard.monitoring import fields
+from vifguard.monitoring import folder as state_folder
+from vifguard.monitoring import status_file
+
+LOG = logging.getLogger(__name__)
+
+#: nova-compute ignores a larger file. A port takes 40 bytes.
+MAX_SIZE = 1024 * 1024
+# The status still shows a hold for some seconds after it has ended.
+_AWAITING = (causes.UNPROVEN, causes.LIMIT, causes.OPERATOR_HOLD)
+_LOSSES = {
+    'cache': "its entry in Nova's network cache",
+    'nic': 'its NIC in the guest',
+    'plug': 'its plug on the host',
+    'metadata': 'its device metadata',
+    'row': 'its database row',
+    'vf': 'its PCI device',
+    'allocation': 'its Placement allocation',
+    'accelerator': 'its accelerator request',
+}
+
+Ports = ty.List[status_file.Pending]
+
+
+def _piped_ids() -> ty.List[str]:
+    content = sys.stdin.buffer.read(MAX_SIZE + 1)
+    if len(content) > MAX_SIZE:
+        raise errors.Error('Standard input is over the limit of 1 MiB.')
+    return [
+        word for line in content.decode('utf-8-sig', 'replace').splitlines()
+        for word in line.partition('#')[0].split()]
+
+
+def named(pending: Ports, arguments: ty.Sequence[str]) -> Ports:
+    """Return those of the named ports that await an approval.
+
+    :param arguments: port ids, and "-" for those on standard input.
+    """
+    ids = set(arguments) - {'-'}
+    if '-' in arguments:
+        ids.update(_piped_ids())
+    unknown = sorted(ids - {port.port for port in pending})
+    if unknown:
+        others = f' and {len(unknown) - 1} more' if unknown[1:] else ''
+        raise errors.Error(
+            f'Not pending on this host: {text.cause(unknown[0])}{others}. '
+            f'Nothing was approved. Take the ids from "vifguard pending -f '
+            f'value -c port".')
+    ports = [port for port in pending if port.port in ids]
+    for port in ports:
+        if port.cause not in _AWAITING:
+            LOG.warning(text.printable(
+                f'Passing over {port.port}: no approval helps with the cause '
+                f'{port.cause}. {causes.remedy(port.cause)}'))
+    return [port for port in ports if port.cause in _AWAITING]
+
+
+def over_the_limit(pending: Ports) -> Ports:
+    return [port for port in pending if port.cause == causes.LIMIT]
+
+
+def describe(port: status_file.Pending) -> ty.Iterator[str]:
+    """Say whose a port is, and what it will lose."""
+    name = f' ({port.server_name})' if port.server_name else ''
+    yield text.printable(f'  {port.port} of server {port.server}{name}')
+    if port.mac or port.addresses:
+        yield text.printable('    ' + ' '.join([port.mac, *port.addresses]))
+    losses = ', '.join(_LOSSES.get(each, each) for each in port.holds)
+    yield text.printable(f'    loses {losses or "whatever is left of it"}')
+
+
+def _unread(folder: pathlib.Path) -> ty.Dict[str, ty.List[str]]:
+    """Return an earlier approval that nova-compute has yet to take."""
+    content = state_folder.read(folder / state_folder.APPROVAL, MAX_SIZE)
+    try:
+        data = json.loads(content or b'{}')
+        return {
+            key: fields.optional_list(data, key)
+            for key in ('ports', 'deleted')}
+    except (AttributeError, RecursionError, ValueError):
+        return {'ports': [], 'deleted': []}  # nova-compute would ignore it.
+
+
+def leave(folder: pathlib.Path, ports: Ports, as_proof: bool) -> None:
+    """Lift the limit for these ports and, if asked, declare them deleted."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        # Two commands at once must not each replace the other's file.
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        lists = _unread(folder)
+        lists['ports'] += [port.port for port in over_the_limit(ports)]
+        if as_proof:
+            lists['deleted'] += [port.port for port in ports]
+        lists = {key: sorted(set(ids)) for key, ids in lists.items() if ids}
+        if len(state_folder.encode(**lists)) > MAX_SIZE:
+            raise errors.Error(
+                'The approval is over the limit of 1 MiB, so nothing was '
+                'approved. Name at most 10,000 ports at a time.')
+        state_folder.request(folder, state_folder.APPROVAL, **lists)
+    finally:
+        os.close(descriptor)

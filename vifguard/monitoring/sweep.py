@@ -1,0 +1,112 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""What each flag of vifguard sweep does. Each returns what to print."""
+
+import logging
+import pathlib
+import typing as ty
+
+from vifguard.audit import text
+from vifguard import errors
+from vifguard.monitoring import approval
+from vifguard.monitoring import folder as state_folder
+from vifguard.monitoring import service as services
+from vifguard.monitoring import status_file
+
+LOG = logging.getLogger(__name__)
+
+_SOON = 'within about 10 s'
+
+
+def _sweeping_status(folder: pathlib.Path) -> status_file.Status:
+    service = services.examine(folder)
+    if not (service.alive and service.status):
+        raise errors.Error(service.message)
+    if service.status.sweep.interval is None:
+        raise errors.Error(
+            'No sweep runs on this host. It needs the libvirt driver, and '
+            'neither [compute] orphaned_interface_action nor '
+            'orphaned_interface_interval may turn it off.')
+    return service.status
+
+
+def _warn_unless_read(folder: pathlib.Path) -> None:
+    """A hold needs no healthy service, but one in a wrong folder is void."""
+    try:
+        service = services.examine(folder)
+    except errors.Error as error:
+        LOG.warning('%s', error)
+        return
+    if service.state == services.ABSENT:
+        LOG.warning(
+            'nova-compute has not used %s yet. If its state_path or host '
+            'differ, name its configuration with --config-file.', folder)
+    elif not service.alive:
+        LOG.warning('%s', service.message)
+
+
+def now(folder: pathlib.Path) -> str:
+    _sweeping_status(folder)
+    state_folder.signal(folder, state_folder.SWEEP_NOW)
+    held = (folder / state_folder.HOLD).exists()
+    return f'A sweep starts {_SOON}.' + (
+        ' It is held, so it will only look.' if held else '')
+
+
+def hold(folder: pathlib.Path) -> str:
+    state_folder.create(folder)
+    _warn_unless_read(folder)
+    state_folder.signal(folder, state_folder.HOLD)
+    return (
+        'The sweep is held until "vifguard sweep --resume", even across a '
+        'restart.')
+
+
+def resume(folder: pathlib.Path) -> str:
+    try:
+        (folder / state_folder.HOLD).unlink()
+    except FileNotFoundError:
+        if not (folder / state_folder.STATUS).exists():
+            raise errors.Error(services.examine(folder).message)
+        _warn_unless_read(folder)
+        return 'The sweep was not held.'
+    return 'The sweep is no longer held.'
+
+
+def approve(folder: pathlib.Path, ids: ty.List[str], dry_run: bool) -> str:
+    status = _sweeping_status(folder)
+    if (folder / state_folder.HOLD).exists():
+        raise errors.Error(
+            'The sweep is held, so an approval would have no effect. Run '
+            '"vifguard sweep --resume" first.')
+    if ids and status.sweep.action == 'log':
+        raise errors.Error(
+            'The sweep only logs, so an approval would have no effect. Set '
+            '[compute] orphaned_interface_action to reap, and restart '
+            'nova-compute.')
+    ports = (
+        approval.named(status.pending, ids) if ids
+        else approval.over_the_limit(status.pending))
+    if not ports:
+        return 'No port awaits approval' + (
+            ' among those named.' if ids else
+            ' for the limit. To approve an unproven port, name it.')
+    count = text.count(len(ports), 'port')
+    if dry_run:
+        summary = f'Would approve the clean-up of {count}.'
+    else:
+        approval.leave(folder, ports, as_proof=bool(ids))
+        summary = f'Approved the clean-up of {count}. A sweep starts {_SOON}.'
+    return '\n'.join([
+        summary,
+        *(line for port in ports for line in approval.describe(port))])
