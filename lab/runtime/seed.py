@@ -126,6 +126,16 @@ def networks() -> None:
             member.create_security_group_rule(**rule)
 
 
+def plug(port: ty.Any) -> None:
+    """Give a port a device of the same name on the first host's br-int."""
+    util.run(
+        'ovs-vsctl', '--may-exist', 'add-port', 'br-int', port.name, '--',
+        'set', 'interface', port.name, 'type=internal',
+        f'mac="{port.mac_address}"', f'external_ids:iface-id={port.id}',
+        f'external_ids:attached-mac="{port.mac_address}"')
+    util.run('ip', 'link', 'set', port.name, 'up')
+
+
 def uplinks() -> None:
     """Plug the lab itself into each network, so that it can reach guests."""
     neutron = connect().network
@@ -138,12 +148,7 @@ def uplinks() -> None:
             name=device, network_id=network.id,
             fixed_ips=[{'ip_address': str(subnet[1])}], device_owner='lab',
             binding_host_id=hosts.FIRST.name, is_port_security_enabled=False)
-        util.run(
-            'ovs-vsctl', '--may-exist', 'add-port', 'br-int', device, '--',
-            'set', 'interface', device, 'type=internal',
-            f'mac="{port.mac_address}"', f'external_ids:iface-id={port.id}',
-            f'external_ids:attached-mac="{port.mac_address}"')
+        plug(port)
         util.run(
             'ip', 'address', 'replace', f'{subnet[1]}/{subnet.prefixlen}',
             'dev', device)
-        util.run('ip', 'link', 'set', device, 'up')
