@@ -62,10 +62,8 @@ def _migrate(user: lab_users.User, dice: random.Random) -> str:
     # The scheduler asks about each cached port, before any host has begun.
     refusals = {f'Port id {gone.id} could not be found.'
                 for gone in user.doomed}
-    # Or the source finds that it has yet to clear up after a request.
-    return 'refused' if any(
-        fault in refusals or 'ports in Neutron disagree' in fault
-        for fault in _faults(user.server)[earlier:]) else 'failed'
+    refused = refusals.intersection(_faults(user.server)[earlier:])
+    return 'refused' if refused else 'failed'
 
 
 def _repair(user: lab_users.User) -> None:
@@ -73,12 +71,12 @@ def _repair(user: lab_users.User) -> None:
     # The rollback outlasts the task, and unbinds each port for a moment.
     time.sleep(_ROLLBACK_SECONDS)
     # A binding that it left behind would make every later move fail.
-    neutron = user.cloud.admin.network
+    neutron = user.cloud.service.network
     for port in user.cloud.ports(device_id=user.server):
         bindings = f'/ports/{port.id}/bindings'
         for binding in neutron.get(bindings).json().get('bindings', []):
             if binding['status'] == 'INACTIVE':
-                neutron.delete(f'{bindings}/{binding["host"]}')
+                neutron.delete(f'{bindings}/{binding["host"]}', raise_exc=True)
     user.cloud.admin.compute.reset_server_state(user.server, 'active')
     user.cloud.begin(user.server, 'reboot', {'type': 'HARD'})
     user.cloud.wait_for_guest(user.server)

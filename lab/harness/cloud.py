@@ -124,6 +124,8 @@ class Cloud:
     def __init__(self) -> None:
         self.member = seed.connect('demo')
         self.admin = seed.connect()
+        # Neutron's default policy lets only a service change a binding.
+        self.service = seed.connect('neutron', 'service')
         self.network = self.member.network.find_network('private').id
 
     def ports(self, **filters: str) -> list[ty.Any]:

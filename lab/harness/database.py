@@ -18,6 +18,12 @@ import typing as ty
 
 import pymysql
 
+from lab.runtime import services
+from lab import settings
+from lab import util
+
+_LOGIN = ('--no-defaults', '--host=127.0.0.1', '--user=lab', '--password=lab')
+
 
 @contextlib.contextmanager
 def _cursor() -> abc.Iterator[ty.Any]:
@@ -51,6 +57,25 @@ def port_locked(port: ty.Any) -> abc.Iterator[None]:
         cursor.execute(
             'SELECT id FROM neutron.ports WHERE id = %s FOR UPDATE', [port.id])
         yield
+
+
+def dump_neutron() -> str:
+    return util.run(
+        'mariadb-dump', *_LOGIN, '--single-transaction', '--add-drop-database',
+        '--databases', 'neutron')
+
+
+def restore_neutron(dump: str) -> None:
+    """Stop Neutron's servers, load a dump, and start them again."""
+    other = 'ovn' if settings.load().backend == 'ovn' else 'rpc'
+    servers = services.named('neutron-api', f'neutron-{other}')
+    for server in servers:
+        server.stop()
+    util.run('mariadb', *_LOGIN, input=dump)
+    for server in servers:
+        server.start()
+    for server in servers:
+        server.wait()
 
 
 @contextlib.contextmanager

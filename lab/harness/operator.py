@@ -13,12 +13,15 @@
 """Run the vifguard command on a host, as its operator would."""
 
 import json
+import re
+import shlex
 import subprocess
 import typing as ty
 
 from lab import paths
 from lab.runtime import hosts
 from lab.runtime import services
+from lab import util
 from vifguard import errors
 
 # The audit's exit codes.
@@ -52,8 +55,32 @@ def audit(
         (row['problem'], row['port']) for row in rows(done))
 
 
+def findings(host: hosts.Host, *options: str) -> list[dict[str, ty.Any]]:
+    """Audit a host on which no operation is running."""
+    return rows(on(host, 'audit', '-f', 'json', '--settle', '0.2', *options))
+
+
 def pending(host: hosts.Host) -> list[dict[str, ty.Any]]:
     return rows(on(host, 'pending', '-f', 'json'))
+
+
+def ledger(host: hosts.Host) -> list[dict[str, ty.Any]]:
+    return rows(on(host, 'ledger', '-f', 'json'))
+
+
+def approve(host: hosts.Host, *port_ids: str) -> None:
+    done = on(host, 'sweep', '--approve', *port_ids)
+    if done.returncode:
+        raise errors.Error(f'vifguard failed: {done.stderr}')
+
+
+def follow(remedy: str, pattern: str) -> None:
+    """Run the commands of a remedy, which the pattern finds in it."""
+    commands = re.findall(pattern, remedy)
+    if not commands:
+        raise errors.Error(f'no {pattern!r} in {remedy!r}')
+    for command in commands:
+        util.run(*shlex.split(command))
 
 
 def status(host: hosts.Host) -> ty.Any:

@@ -45,9 +45,9 @@ _PHYSICAL = {
     'provider_network_type': 'vlan', 'provider_physical_network': 'physnet'}
 
 
-def connect(user: str = 'admin') -> ty.Any:
+def connect(user: str = 'admin', project: str = '') -> ty.Any:
     return openstack.connect(
-        load_yaml_config=False, username=user, project_name=user)
+        load_yaml_config=False, username=user, project_name=project or user)
 
 
 def identity() -> None:

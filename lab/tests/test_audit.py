@@ -15,10 +15,12 @@ import os
 import uuid
 
 from lab.harness import cloud
+from lab.harness import database
 from lab.harness import gates
 from lab.harness import operator
 from lab.harness import traces
 from lab.runtime import hosts
+from lab import settings
 from lab.tests import base
 from lab import util
 
@@ -33,6 +35,11 @@ class AuditTest(base.ServerTestCase):
     def audit(self, *options):
         # Other tests leave things behind on stock Nova.
         return operator.audit(hosts.FIRST, '--server', self.server, *options)
+
+    def untagged(self, zombie):
+        """Return the finding that a raced port has on ML2/OVS alone."""
+        on_ovs = settings.load().backend == 'ovs'
+        return [('ovs-untagged', zombie.id)] if on_ovs else []
 
     def pull_nic(self, port, *configs):
         util.run(
@@ -122,7 +129,7 @@ class AuditTest(base.ServerTestCase):
             ('port-disowned', disowned.id), ('port-foreign', foreign.id),
             ('port-gone', saved.id), ('port-gone', zombie.id),
             ('port-unknown', ''), ('ovs-missing', unplugged.id),
-            ('nic-missing', uncached.id),
+            ('nic-missing', uncached.id), *self.untagged(zombie),
         ])), self.audit('--settle', '0.5'))
 
         for port in (missing, uncached):
@@ -157,11 +164,76 @@ class AuditTest(base.ServerTestCase):
             self.cloud.detach(self.server, port)
             self.wait_for_detach(port)
 
+    def finding(self, problem):
+        """Return the server's only finding, which must be of this kind."""
+        found = operator.findings(hosts.FIRST, '--server', self.server)
+        self.assertEqual([problem], [each['problem'] for each in found])
+        return found[0]
+
+    def test_mac_and_vnic_type_that_differ(self):
+        port, neutron = self.attached_port(), self.cloud.admin.network
+        self.addCleanup(self.wait_for_detach, port)
+        self.addCleanup(self.cloud.detach, self.server, port)
+        # Older releases of Neutron allow this through the API.
+        database.query(
+            'UPDATE neutron.ml2_port_bindings SET vnic_type = %s '
+            'WHERE port_id = %s', 'direct', port.id)
+        operator.follow(
+            self.finding('vnic-type-differs')['remedy'], r'openstack [^,]*')
+        self.assertEqual((CLEAN, []), self.audit())
+        self.assert_works(port)
+
+        neutron.update_port(port.id, binding_host_id='')
+        neutron.update_port(port.id, mac_address='fa:16:3e:00:00:01')
+        port = neutron.update_port(port.id, binding_host_id=hosts.FIRST.name)
+        self.assertIn('Hard-reboot', self.finding('mac-differs')['remedy'])
+        self.hard_reboot()
+        util.run('ip', 'neighbour', 'flush', cloud.address(port))
+        self.assert_works(port)
+        self.assertEqual((CLEAN, []), self.audit())
+
+    def test_restore_is_told_from_a_delete(self):
+        unattached, deleted = self.create_port(), self.attached_port()
+        self.delete_unheard(deleted)
+        self.addCleanup(cloud.remove_plug, deleted)
+        util.wait('the switch to cut the port off', lambda: (
+            not cloud.answers_ping(deleted, 0)))
+        self.assertIn('deleted port', self.finding('port-gone')['detail'])
+        older = database.dump_neutron()
+        forgotten = self.attached_port()
+        self.attach(unattached)
+        newer = database.dump_neutron()
+
+        database.restore_neutron(older)
+
+        found = {
+            each['port']: each for each in
+            operator.findings(hosts.FIRST, '--server', self.server)}
+        self.assertEqual(
+            {deleted.id: 'port-gone', forgotten.id: 'port-forgotten',
+             unattached.id: 'port-disowned'},
+            {port_id: each['problem'] for port_id, each in found.items()})
+        self.assertIn('A reboot would lose', found[deleted.id]['remedy'])
+        operator.follow(found[unattached.id]['remedy'], r'openstack [^.]*')
+        successor = self.attached_port()
+        for port in (forgotten, unattached):
+            self.assertTrue(cloud.answers_ping(port))
+        self.cloud.detach(self.server, successor)
+        self.wait_for_detach(successor)
+        self.cloud.delete_port(successor)
+
+        database.restore_neutron(newer)
+
+        self.finding('port-gone')
+        self.assertTrue(cloud.answers_ping(forgotten))
+        self.cloud.delete_server(self.server)
+
     def test_patching_and_delete_leave_a_clean_host(self):
         zombie = self.zombie_on_stock()
         leftover, devices = self.leave_hybrid_plug()
         self.assertEqual(
-            (FOUND, [('ovs-leftover', leftover), ('port-gone', zombie.id)]),
+            (FOUND, [('ovs-leftover', leftover), *self.untagged(zombie),
+                     ('port-gone', zombie.id)]),
             self.audit('--delete'))
         self.assertIn('OVS port', traces.left(self.server, zombie))
         self.assertEqual([], [

@@ -17,6 +17,7 @@ import socket
 import uuid
 
 from lab.harness import cloud
+from lab.harness import operator
 from lab.harness import traces
 from lab.runtime import bringup
 from lab.runtime import hosts
@@ -104,12 +105,19 @@ class NeverWiredZombieOnOvsTest(base.ServerTestCase):
         return [
             port for port, tap in zip(ports, taps) if _has_heard(tap, mark)]
 
-    def test_zombie_hears_another_project(self):
+    def test_zombie_hears_another_project_until_it_is_cut_off(self):
         zombie = self._zombie()
 
         self.assertEqual('[]', _vlan_tag(traces.tap(zombie)))
         self.assertEqual([zombie], self._who_hears_the_other_project(
             zombie, self.first_port))
+
+        first, second = operator.findings(hosts.FIRST, '--server', self.server)
+        self.assertEqual(
+            ('ovs-untagged', 'port-gone'),
+            (first['problem'], second['problem']))
+        operator.follow(first['remedy'], r'ovs-vsctl [^.]*')
+        self.assertEqual([], self._who_hears_the_other_project(zombie))
 
     def test_isolate_vif_prevents_it(self):
         options = settings.load().options

@@ -145,7 +145,17 @@ class AuditTestCase(testtools.TestCase):
         return port
 
     def delete_port(self, port):
+        self.forget_port(port)
+        self.wire(port, model.Wiring.CUT_OFF)
+
+    def forget_port(self, port):
+        """Lose it as a restore does, behind the switch's back."""
         del self.cloud.ports[port['id']]
+
+    def wire(self, port, wiring):
+        self.plugs[:] = [
+            plug._replace(wiring=wiring) if plug.port_id == port['id']
+            else plug for plug in self.plugs]
 
     def add_port(self, guest, *nic, **fields):
         """Give the guest a new port, with its NIC and OVS port."""
@@ -154,10 +164,10 @@ class AuditTestCase(testtools.TestCase):
         self.plug(port)
         return port
 
-    def plug(self, port, name=None):
+    def plug(self, port, name=None, wiring=model.Wiring.CONNECTED):
         self.plugs.append(model.Plug(
             name or standins.device(port), port['id'], port['mac_address'],
-            port['device_id']))
+            port['device_id'], wiring))
 
     def boot(self, name):
         server = standins.make_id(self.rng)

@@ -84,7 +84,7 @@ def domain_xml(server, name, nics, port_ids=(), nova=True):
 
 
 class Cloud(fixtures.Fixture):
-    """Keystone's login, Nova's hosts and Neutron's reads, on loopback."""
+    """Keystone's login, and Nova's and Neutron's reads, on loopback."""
 
     def _setUp(self):
         self.ports = {}
@@ -94,6 +94,9 @@ class Cloud(fixtures.Fixture):
         self.agents = {}
         # The second host of a port that is moving, by the port's id.
         self.inactive_bindings = {}
+        # Where Nova's view of a server differs from "idle, and with its
+        # ports", by the server's id.
+        self.servers = {}
         self.admin = True
         self.password = PASSWORD
         # By the start of a path: the (status, body) to answer with.
@@ -126,8 +129,10 @@ class Cloud(fixtures.Fixture):
     def _build_index(self):
         index = collections.defaultdict(list)
         for port in self.ports.values():
-            for field in ('id', 'device_id', 'mac_address'):
+            for field in ('id', 'device_id', 'mac_address', 'binding:host_id'):
                 index[field, port[field]].append(port)
+            if host := self.inactive_bindings.get(port['id']):
+                index['binding:host_id', host].append(port)
         return index
 
     def login(self, request):
@@ -172,11 +177,23 @@ class Cloud(fixtures.Fixture):
         collection, _, key = url.path.rpartition('/')
         if collection == '/v2.0/ports' and key in self.ports:
             return 200, {'port': self._view(self.ports[key], self.ports[key])}
+        if collection == '/servers':
+            return self._server(key)
         if key in self.networks and self.admin:
             return 200, {'network': {'provider:network_type': 'vxlan'}}
         kind = 'Port' if collection == '/v2.0/ports' else 'Network'
         return 404, {'NeutronError': {
             'type': f'{kind}NotFound', 'message': 'Not found', 'detail': ''}}
+
+    def _server(self, key):
+        index = self._index or self._build_index()
+        for port in index['device_id', key]:
+            return 200, {'server': {
+                'name': 'named-by-nova', 'OS-EXT-STS:vm_state': 'active',
+                'OS-EXT-STS:task_state': None,
+                'OS-EXT-SRV-ATTR:host': port['binding:host_id'],
+                **self.servers.get(key, {})}}
+        return 404, {'itemNotFound': {'message': 'Not found'}}
 
     def _view(self, port, fields):
         return {

@@ -12,18 +12,20 @@
 
 """What --delete removes, and what it leaves."""
 
+import json
 from unittest import mock
 
 from tests.audit import base
 from tests.audit import standins
 from vifguard.audit import deadline
+from vifguard.audit import model
 from vifguard import errors
 
 
 class DeleteTest(base.AuditTestCase):
     def leftover(self, prefix='tap'):
         port = standins.make_port(self.rng, self.vm.uuid)
-        self.plug(port, standins.device(port, prefix))
+        self.plug(port, standins.device(port, prefix), model.Wiring.CUT_OFF)
         return port
 
     def test_nothing_is_deleted_unasked(self):
@@ -37,6 +39,22 @@ class DeleteTest(base.AuditTestCase):
         self.assertIn('Deleted.', self.out)
         self.assertEqual(healthy, self.plugs)
         self.assertClean('--delete')
+
+    def test_each_deletion_names_its_proof(self):
+        gone = self.boot('gone')
+        self.domains.remove(gone)
+        self.delete_port(gone.ports[0])
+        self.leftover()
+        self.assertEqual(4, self.audit('--delete', '-f', 'json'))
+        details = {
+            each['server']: each['detail'] for each in json.loads(self.out)}
+        self.assertIn('guest has left this host', details[gone.uuid])
+        self.assertIn('you are the proof', details[self.vm.uuid])
+
+    def test_forgotten_nic_keeps_its_ovs_port(self):
+        self.forget_port(self.port)
+        self.assertFinds(('port-forgotten', self.port), args=['--delete'])
+        self.switch.remove.assert_not_called()
 
     def test_zombie_keeps_its_ovs_port_and_the_status_stays_found(self):
         self.delete_port(self.port)

@@ -16,6 +16,7 @@ from unittest import mock
 
 from tests.audit import base
 from tests.audit import standins
+from vifguard.audit import model
 
 NO_ID = {'id': ''}
 
@@ -28,8 +29,8 @@ class FaultTest(base.AuditTestCase):
             'mac': self.port['mac_address'],
             'device': standins.device(self.port), 'problem': 'port-gone',
             'detail': 'Live and persistent NIC of a deleted port.',
-            'remedy': 'Hard-reboot the server, or wait for the sweep of a '
-                      'patched Nova (see vifguard pending).',
+            'remedy': f'Run vifguard sweep --approve {self.port["id"]} on a '
+                      f'patched Nova, or hard-reboot the server.',
         }], self.assertFinds(('port-gone', self.port)))
 
     def test_persistent_only_nic_is_named_by_the_metadata(self):
@@ -69,8 +70,8 @@ class FaultTest(base.AuditTestCase):
         [finding] = self.assertFinds(('port-disowned', self.port))
         self.assertIn(f'port set --device {self.vm.uuid}', finding['remedy'])
 
-    def test_disowned_port_with_no_binding_cannot_be_given_back(self):
-        self.port.update({'device_id': '', 'binding:host_id': ''})
+    def test_disowned_port_of_another_host_cannot_be_given_back(self):
+        self.port.update({'device_id': '', 'binding:host_id': 'compute-2'})
         [finding] = self.assertFinds(('port-disowned', self.port))
         self.assertEqual('Hard-reboot the server.', finding['remedy'])
 
@@ -125,6 +126,43 @@ class FaultTest(base.AuditTestCase):
         self.delete_port(other.ports[0])
         self.assertFinds(('ovs-leftover', other.ports[0]))
 
+    def test_mac_that_differs(self):
+        self.port['mac_address'] = 'fa:16:3e:00:00:01'
+        [finding] = self.assertFinds(('mac-differs', self.port))
+        self.assertIn('fa:16:3e:00:00:01', finding['detail'])
+
+    def test_vnic_type_that_differs(self):
+        vf = self.add_port(
+            self.vm, 'hostdev', '', **{'binding:vnic_type': 'macvtap'})
+        self.port['binding:vnic_type'] = 'direct'
+        remedies = {each['port']: each['remedy'] for each in self.assertFinds(
+            ('vnic-type-differs', vf), ('vnic-type-differs', self.port))}
+        self.assertIn('--vnic-type direct', remedies[vf['id']])
+        self.assertIn('--vnic-type normal', remedies[self.port['id']])
+
+    def test_untagged_port_comes_first(self):
+        self.delete_port(self.port)
+        last = max((self.boot(name) for name in 'abcd'),
+                   key=lambda guest: guest.uuid).ports[0]
+        self.delete_port(last)
+        self.wire(last, model.Wiring.UNTAGGED)
+        first, *_ = self.assertFinds(
+            ('ovs-untagged', last), ('port-gone', last),
+            ('port-gone', self.port))
+        self.assertIn(
+            f'set Port {standins.device(last)} tag=4095', first['remedy'])
+        self.sleep.assert_called_once()
+
+    def test_untagged_port_is_reported_without_a_witness(self):
+        self.cloud.ports.clear()
+        self.wire(self.port, model.Wiring.UNTAGGED)
+        self.assertEqual(1, self.audit())
+        self.assertIn('ovs-untagged', self.out)
+
+    def test_living_port_that_the_agent_never_tags(self):
+        self.wire(self.port, model.Wiring.UNTAGGED)
+        self.assertFinds(('ovs-untagged', self.port))
+
     def test_server_option_takes_an_id_or_either_name(self):
         other = self.boot('db')
         self.delete_port(self.port)
@@ -137,12 +175,62 @@ class FaultTest(base.AuditTestCase):
         self.assertFails('No server mail is on this host', '--server', 'mail')
 
 
+class RestoreTest(base.AuditTestCase):
+    """Neutron's database is older than the host's NICs."""
+
+    def test_forgotten_port_that_still_works(self):
+        self.forget_port(self.port)
+        [finding] = self.assertFinds(('port-forgotten', self.port))
+        self.assertIn('forgotten port, still working', finding['detail'])
+        self.assertNotIn('hard-reboot', finding['remedy'].lower())
+        self.assertNotIn('--approve', finding['remedy'])
+
+    def test_forgotten_port_of_a_stopped_server(self):
+        self.forget_port(self.port)
+        self.vm.live = None
+        self.assertFinds(('port-forgotten', self.port))
+
+    def test_advice_is_guarded_where_the_switch_cannot_tell(self):
+        def assert_guarded(*args):
+            [finding] = self.assertFinds(('port-gone', self.port), args=args)
+            self.assertIn('Only if the port was deleted', finding['remedy'])
+
+        self.delete_port(self.port)
+        assert_guarded('--ovsdb=none')
+        self.vm.live = None
+        assert_guarded()
+
+    def test_reboot_for_another_fault_is_held_back(self):
+        other = self.boot('db').ports[0]
+        self.forget_port(self.port)
+        for port in (self.vm.ports[0], other):
+            self.delete_port(port)
+        findings = self.assertFinds(
+            ('port-forgotten', self.port), ('port-gone', self.vm.ports[0]),
+            ('port-gone', other))
+        self.assertEqual([self.vm.ports[0]['id']], [
+            each['port'] for each in findings
+            if f'lose the working NIC of port {self.port["id"]}'
+            in each['remedy']])
+
+    def test_port_from_before_its_attach_is_bound_again(self):
+        self.port.update({'device_id': '', 'binding:host_id': ''})
+        [finding] = self.assertFinds(('port-disowned', self.port))
+        self.assertIn(f'--host {standins.HOST} ', finding['remedy'])
+
+    def test_port_that_names_its_former_server(self):
+        self.port['device_id'] = standins.make_id(self.rng)
+        [finding] = self.assertFinds(('port-foreign', self.port))
+        self.assertIn('still works', finding['remedy'])
+
+
 class HealthyTest(base.AuditTestCase):
     def test_healthy_host_takes_one_look_and_a_request_per_100_servers(self):
         for number in range(100):
             self.boot(f'vm-{number}')
         self.assertClean()
-        self.assertEqual(2, len(self.cloud.requests))
+        # And one for the host's bindings.
+        self.assertEqual(2 + 1, len(self.cloud.requests))
         self.sleep.assert_not_called()
 
     def test_empty_host(self):
@@ -155,6 +243,19 @@ class HealthyTest(base.AuditTestCase):
         self.plug(port)
         self.meanwhile = [lambda: None] * 10 + [
             lambda: self.vm.add_nic(standins.nic_xml(port))]
+        self.assertClean()
+
+    def test_slow_agent(self):
+        self.wire(self.port, model.Wiring.UNTAGGED)
+        self.meanwhile = [lambda: None] * 10 + [
+            lambda: self.wire(self.port, model.Wiring.CONNECTED)]
+        self.assertClean()
+
+    def test_untagged_port_with_no_guest_behind_it(self):
+        self.wire(self.port, model.Wiring.UNTAGGED)
+        self.vm.paused = base.FOR_MIGRATION
+        self.assertClean()
+        self.vm.live = self.vm.paused = None
         self.assertClean()
 
     def test_detach_between_reading_libvirt_and_neutron(self):
@@ -222,7 +323,8 @@ class HealthyTest(base.AuditTestCase):
     def test_bonded_vfs_with_one_mac(self):
         for _ in range(2):
             self.add_port(
-                self.vm, 'hostdev', '', mac_address='fa:16:3e:00:00:01')
+                self.vm, 'hostdev', '', mac_address='fa:16:3e:00:00:01',
+                **{'binding:vnic_type': 'direct'})
         self.assertClean()
 
     def test_stopped_server_needs_no_ovs_port(self):
@@ -257,7 +359,8 @@ class WitnessTest(base.AuditTestCase):
         self.assertNotIn('clean', self.err)
 
     def test_network_vouches_for_a_host_that_lost_every_port(self):
-        self.cloud.ports.clear()
+        for port in self.vm.ports:
+            self.delete_port(port)
         self.cloud.networks.add('private')
         self.switch.network_ids.return_value = {'private'}
         self.assertFinds(*(('port-gone', port) for port in self.vm.ports))

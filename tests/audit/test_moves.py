@@ -83,7 +83,13 @@ class MoveTest(base.AuditTestCase):
         self.vm.live = None
         self.assertClean('--connect', 'test+tcp://127.0.0.1/default')
 
+    def nova_says(self, host=OTHER, task=None, state='active'):
+        self.cloud.servers[self.moved.uuid] = {
+            'OS-EXT-SRV-ATTR:host': host, 'OS-EXT-STS:task_state': task,
+            'OS-EXT-STS:vm_state': state}
+
     def test_incoming_live_migration(self):
+        self.nova_says(task='migrating')
         for port in self.moved.ports:
             self.cloud.inactive_bindings[port['id']] = standins.HOST
         self.assertClean()
@@ -107,5 +113,54 @@ class MoveTest(base.AuditTestCase):
         self.assertClean()
 
     def test_guest_with_one_port_still_here(self):
-        self.moved.ports[0]['binding:host_id'] = standins.HOST
+        here, away = self.moved.ports
+        here['binding:host_id'] = standins.HOST
+        self.nova_says(standins.HOST, task='migrating')
         self.assertClean()
+        self.nova_says(standins.HOST)
+        [finding] = self.assertFinds(('port-elsewhere', away))
+        self.assertEqual(
+            f'openstack port set --host {standins.HOST} {away["id"]}',
+            finding['remedy'])
+
+    def test_only_copy_of_a_guest_is_not_to_be_destroyed(self):
+        self.nova_says(standins.HOST)
+        for port in self.moved.ports:
+            self.cloud.inactive_bindings[port['id']] = standins.HOST
+        for finding in self.assertFinds(
+                *(('port-elsewhere', port) for port in self.moved.ports)):
+            self.assertIn(f'{standins.HOST}/activate', finding['remedy'])
+
+    def leave_binding(self):
+        self.domains.remove(self.moved)
+        del self.plugs[2:]
+        self.cloud.inactive_bindings[self.moved.ports[0]['id']] = standins.HOST
+        return self.moved.ports[0]
+
+    def test_inactive_binding(self):
+        port = self.leave_binding()
+        [finding] = self.assertFinds(('binding-leftover', port))
+        self.assertIn(
+            f'DELETE /v2.0/ports/{port["id"]}/bindings/{standins.HOST}',
+            finding['remedy'])
+        self.assertClean('--server', 'web')
+        self.nova_says(state='resized')
+        self.assertClean()
+
+    def test_inactive_binding_of_a_detached_port(self):
+        port = self.leave_binding()
+        port.update({'device_id': '', 'binding:host_id': ''})
+        self.assertFinds(('binding-leftover', port))
+
+    def test_binding_that_outlasts_its_move_by_a_little(self):
+        self.leave_binding()
+        self.meanwhile = [lambda: None] * 10 + [
+            self.cloud.inactive_bindings.clear]
+        self.assertClean()
+
+    def test_without_nova_no_binding_is_accused(self):
+        self.leave_binding()
+        for reply in (503, {}), (200, {'server': {'name': 'no host shown'}}):
+            self.cloud.overrides['/servers/'] = reply
+            self.assertClean()
+            self.assertIn('Cannot ask Nova', self.err)

@@ -40,7 +40,7 @@ class PortTypesTest(base.AuditTestCase):
             identity.Identity(self.port['binding:host_id'], True, api))
         return [each.problem.value for each in (
             *look.stray_nics(), *look.unused_plugs(), *look.missing_nics(),
-            *look.missing_plugs(self.switch))]
+            *look.missing_plugs(self.switch), *look.mismatches())]
 
     def test_each_type(self):
         kinds = json.loads(subprocess.check_output([

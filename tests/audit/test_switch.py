@@ -51,6 +51,33 @@ class RealOvsdbTest(testtools.TestCase):
             [self.plug, model.Plug('tap2', 'port', '', 'old')],
             sorted(self.switch.plugs()))
 
+    def wirings(self):
+        return {plug.name: plug.wiring.name for plug in self.switch.plugs()}
+
+    def test_wiring_by_ovn(self):
+        self.ovsdb.vsctl(
+            'set', 'Open', '.', 'external_ids:system-id=abc',
+            'external_ids:ovn-remote=unix')
+        self.assertEqual({'tap1': 'UNKNOWN'}, self.wirings())
+        self.ovsdb.add_port('tap2', {**self.ids, 'ovn-installed': 'true'})
+        self.assertEqual(
+            {'tap1': 'CUT_OFF', 'tap2': 'CONNECTED'}, self.wirings())
+
+    def test_wiring_by_the_ovs_agent(self):
+        self.assertEqual({'tap1': 'UNKNOWN'}, self.wirings())
+        for name, tag in ('wired', 7), ('dead', 4095), ('no-device', 7):
+            self.ovsdb.add_port(name, self.ids)
+            self.ovsdb.vsctl(
+                'set', 'Port', name, f'tag={tag}', 'other_config:net_uuid=net')
+        self.ovsdb.vsctl('set', 'Interface', 'no-device', 'ofport=-1')
+        self.ovsdb.vsctl(
+            'add-br', 'tbr-1', '--', 'add-port', 'tbr-1', 'parent', '--',
+            'set', 'Interface', 'parent', 'external_ids:iface-id=port',
+            'external_ids:vm-uuid=server')
+        self.assertEqual({
+            'tap1': 'UNTAGGED', 'wired': 'CONNECTED', 'dead': 'CUT_OFF',
+            'no-device': 'UNKNOWN', 'parent': 'UNKNOWN'}, self.wirings())
+
     def test_has_port_sees_a_patch_port(self):
         self.ovsdb.add_port('ibp', {'iface-id': 'port'}, 'type=patch')
         self.assertTrue(self.switch.has_port('port'))
@@ -136,7 +163,7 @@ class TransportTest(testtools.TestCase):
         self.answer(
             b'{"id":"echo","method":"echo","params":[]}'
             b'{"id":"vifguard","error":null,"result":[{"rows":[]}]}')
-        self.assertEqual([], switch.Switch([self.address], 60).plugs())
+        self.assertFalse(switch.Switch([self.address], 60).has_port('port'))
 
     def test_some_other_service(self):
         self.answer(b'HTTP/1.0 400 Bad Request\r\n\r\n{}')

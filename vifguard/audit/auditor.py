@@ -15,12 +15,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from collections.abc import Collection
 from collections.abc import Sequence
 import contextlib
 import dataclasses
 import time
 import typing as ty
 
+from vifguard.audit import bindings as binding_checks
 from vifguard.audit import compare
 from vifguard.audit import deadline
 from vifguard.audit import devices
@@ -35,7 +37,7 @@ from vifguard import errors
 
 # A healthy attach leaves a port without its NIC for as long as Neutron keeps
 # Nova busy. At the default pace this many waits outlast Nova's RPC timeout.
-MISSING_NIC_WAITS = 12
+_SLOW_WAITS = 12
 
 _NO_WITNESS = (
     'Cannot tell which ports are gone: Neutron shows no admin-only field of '
@@ -67,6 +69,7 @@ class Auditor:
     # Whether the user named the OVSDB, so that its absence is an error.
     ovsdb_required: bool
     api: neutron.Neutron
+    bindings: binding_checks.Bindings
     settle: float
     progress: Callable[[str], None]
     # Whether the user's options lead to another machine.
@@ -91,15 +94,20 @@ class Auditor:
             report.fail(
                 "Cannot tell whether OVS ports are left over: this host's "
                 "servers use OVS. Give its address with --ovsdb.")
-        suspects = self._suspects(look)
+        suspects = self._suspects(look, servers if names else None)
         if not (look.knows_host or report.failures):
             report.notes.append(
                 f'Neutron knows no host {text.cause(self.me.name)}, so '
                 f'servers and ports that have moved away were not looked for.')
         del host, look  # Before the second look doubles the memory.
 
-        report.findings = sorted(self._lasting(suspects), key=lambda each: (
-            each.server, each.mac, each.problem.value, each.device))
+        report.findings = _spare_fragile_nics(sorted(
+            self._lasting(suspects), key=lambda each: (
+                each.server, each.mac, each.problem.value, each.device)))
+        if self.bindings.obstacle:
+            report.notes.append(
+                f'Some ports have a binding on another host. Cannot ask Nova '
+                f'whether they are moving: {self.bindings.obstacle}')
         if delete and not report.failures:
             self._delete_leftovers()
         return report
@@ -121,44 +129,49 @@ class Auditor:
                 self.ovsdb_required = True  # It may not vanish midway.
         return host_view.Host(guests, plugs)
 
-    def _suspects(self, look: compare.Look) -> set[model.Finding]:
-        suspects = set(look.duplicate_macs())
-        if look.is_believable(self.ovsdb):
-            suspects.update(
-                look.stray_nics(), look.unused_plugs(), look.missing_nics(),
-                look.guests_elsewhere(),
-                look.missing_plugs(self.ovsdb) if self.ovsdb else ())
-        else:
+    def _suspects(
+        self, look: compare.Look, servers: Collection[str] | None,
+    ) -> set[model.Finding]:
+        suspects = {*look.untagged_plugs(), *look.duplicate_macs()}
+        if not look.is_believable(self.ovsdb):
             self.report.fail(_NO_WITNESS)
+            return suspects
+        suspects.update(
+            look.stray_nics(), look.unused_plugs(), look.missing_nics(),
+            look.mismatches(),
+            look.missing_plugs(self.ovsdb) if self.ovsdb else ())
+        if look.knows_host:
+            suspects.update(
+                self.bindings.elsewhere(look),
+                self.bindings.leftovers(look, servers))
         return suspects
 
     def _lasting(self, suspects: set[model.Finding]) -> set[model.Finding]:
         """Drop the suspects that were an operation in flight."""
-        missing = {each for each in suspects
-                   if each.problem is model.Problem.NIC_MISSING}
-        suspects = suspects - missing
-        for waits in range(MISSING_NIC_WAITS, 1, -1):
-            if not missing:
+        slow = {each for each in suspects if each.slow}
+        suspects = suspects - slow
+        for waits in range(_SLOW_WAITS, 1, -1):
+            if not slow:
                 break
-            look = self._look_again(missing, waits)
-            missing &= set(look.missing_nics())
-        suspects |= missing
+            slow &= self._look_again(slow, waits)
+        suspects |= slow
         if not suspects:
             return suspects
-        latest = self._suspects(self._look_again(suspects, 1))
+        latest = self._look_again(suspects, 1)
         return {each for each in latest if each in suspects}
 
     def _look_again(
         self, suspects: set[model.Finding], waits: int,
-    ) -> compare.Look:
+    ) -> set[model.Finding]:
         self.progress(
             f'Watching {text.count(len(suspects), "suspect")} for up to '
             f'{waits * self.settle:g} s')
         with self.idle():
             time.sleep(self.settle)
-        return compare.Look(
-            self._read_host(), {each.server for each in suspects}, self.api,
-            self.me)
+        servers = {each.server for each in suspects}
+        return self._suspects(
+            compare.Look(self._read_host(), servers, self.api, self.me),
+            servers)
 
     def _delete_leftovers(self) -> None:
         findings = self.report.findings
@@ -209,3 +222,15 @@ class Auditor:
         if identity.same_host(ovsdb.hostname(), owner):
             raise errors.Error(f'This OVSDB is that of {text.cause(owner)}.')
         return True
+
+
+def _spare_fragile_nics(findings: list[model.Finding]) -> list[model.Finding]:
+    """Hold back a reboot that would cost the same server a working NIC."""
+    fragile = {each.server: each.port for each in findings if each.fragile}
+    return [
+        dataclasses.replace(each, advice=(
+            f'A reboot would lose the working NIC of port '
+            f'{fragile[each.server]}, so see to that first. {each.remedy}'))
+        if (each.server in fragile and not each.fragile and
+            'hard-reboot' in each.remedy.lower())
+        else each for each in findings]

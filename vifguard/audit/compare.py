@@ -17,6 +17,7 @@ from __future__ import annotations
 import collections
 from collections.abc import Iterable
 from collections.abc import Iterator
+import dataclasses
 import shlex
 import typing as ty
 
@@ -31,6 +32,9 @@ from vifguard.audit import switch
 _FREE_PORT = (
     "The port is not bound, so do not reboot. Clear its device_id and "
     "device_owner, then attach it.")
+_CHECK_OWNER = (
+    'The NIC still works. Unless Neutron is wrong, as after a restore from a '
+    'backup, hard-reboot this server.')
 
 
 class _Attachment(ty.NamedTuple):
@@ -39,12 +43,11 @@ class _Attachment(ty.NamedTuple):
     port_id: str
 
     def finding(
-        self, problem: model.Problem, detail: str, revision: int | None = None,
-        advice: str = '',
+        self, problem: model.Problem, detail: str, **more: ty.Any,
     ) -> model.Finding:
         return model.Finding(
             problem, self.guest.uuid, self.port_id, self.nic.mac,
-            self.nic.device, self.guest.name, detail, revision, advice=advice)
+            self.nic.device, self.guest.name, detail, **more)
 
     def describe(self) -> str:
         if self.nic.live and self.nic.persistent:
@@ -71,12 +74,12 @@ class Look:
         self._plugs = [
             plug for plug in host.unused_plugs() if plug.server in servers]
         self.ports = api.ports_of(guest.uuid for guest in self.guests)
-        self._owned = _group(self.ports, 'device_id')
+        self.owned = _group(self.ports, 'device_id')
         self._attachments = self._identify_nics()
         self._strays = [
             each for each in self._attachments
             if not any(port['id'] == each.port_id
-                       for port in self._owned[each.guest.uuid])]
+                       for port in self.owned[each.guest.uuid])]
         self._others = api.ports_by_id(
             {each.port_id for each in self._strays if each.port_id} |
             {plug.port_id for plug in self._plugs})
@@ -87,7 +90,7 @@ class Look:
     def _identify_nics(self) -> list[_Attachment]:
         named, nameless = [], []
         for guest in self.guests:
-            ports = list(self._owned[guest.uuid])
+            ports = list(self.owned[guest.uuid])
             for nic in guest.nics:
                 port_id = self._host.port_of(guest, nic, ports)
                 if port_id:
@@ -144,6 +147,32 @@ class Look:
                         model.Problem.DUPLICATE_MAC,
                         f'{len(group)} NICs of this server have this MAC.')
 
+    def _wiring(self, each: _Attachment) -> model.Wiring:
+        plug = self._host.plug_of(each.port_id)
+        if plug is None or plug.server != each.guest.uuid:
+            return model.Wiring.UNKNOWN
+        # With no guest behind it, a living port may be cut off too.
+        if each.nic.live or plug.wiring is model.Wiring.CONNECTED:
+            return plug.wiring
+        return model.Wiring.UNKNOWN
+
+    def untagged_plugs(self) -> Iterator[model.Finding]:
+        dead = switch.DEAD_VLAN
+        for each in self._attachments:
+            plug = self._host.plug_of(each.port_id)
+            if (plug and not each.guest.held and
+                    self._wiring(each) is model.Wiring.UNTAGGED):
+                yield each.finding(
+                    model.Problem.OVS_UNTAGGED,
+                    "Live NIC with no VLAN. It receives other networks' "
+                    "frames.",
+                    advice=(
+                        f'Cut it off now: ovs-vsctl set Port '
+                        f'{shlex.quote(plug.name)} tag={dead} vlan_mode=trunk '
+                        f'trunks={dead}. Then set [os_vif_ovs] isolate_vif.'),
+                    # The agent may be on its way to the server's own port.
+                    slow=each not in self._strays)
+
     def stray_nics(self) -> Iterator[model.Finding]:
         for each in self._strays:
             nic = each.describe()
@@ -153,42 +182,112 @@ class Look:
                 continue
             port = self._api.confirm(each.port_id)
             if port is None:
-                yield each.finding(
-                    model.Problem.PORT_GONE, f'{nic} of a deleted port.')
+                yield self._missing_port(each)
             elif not port['device_id']:
-                yield each.finding(
-                    model.Problem.PORT_DISOWNED,
-                    f'{nic} of a port with no device_id.',
-                    port.get('revision_number'), self._give_back(each, port))
+                yield self._disowned_port(each, port)
             elif port['device_id'] != each.guest.uuid:
+                works = self._wiring(each) is model.Wiring.CONNECTED
                 yield each.finding(
                     model.Problem.PORT_FOREIGN,
-                    f'{nic} of a port of {port["device_id"]}.')
+                    f'{nic} of a port of {port["device_id"]}.',
+                    advice=_CHECK_OWNER if works else '', fragile=works)
 
-    def _give_back(self, stray: _Attachment, port: neutron.Port) -> str:
-        if not self._me.holds(port):
-            return ''  # With no binding, it would come back dead.
-        return (
-            f'Hard-reboot the server to drop the NIC. To keep it: openstack '
-            f'port set --device {stray.guest.uuid} --device-owner '
-            f'compute:nova {port["id"]}')
+    def _missing_port(self, stray: _Attachment) -> model.Finding:
+        """Tell a deleted port from one that Neutron's database has lost.
+
+        A delete reaches the switch. A restore from a backup does not.
+        """
+        nic, wiring = stray.describe(), self._wiring(stray)
+        remove = (
+            f'vifguard sweep --approve {stray.port_id} on a patched Nova, or '
+            f'hard-reboot the server.')
+        if wiring is model.Wiring.CONNECTED:
+            state = 'working' if stray.nic.live else 'connected'
+            return stray.finding(
+                model.Problem.PORT_FORGOTTEN,
+                f'{nic} of a forgotten port, still {state}: Neutron lacks '
+                f'the port, but the switch has not seen it deleted.',
+                advice=(
+                    'Do not reboot, start or move the server. Restore the '
+                    'port from a newer backup of Neutron, or attach a new '
+                    'port to take over its traffic.'),
+                fragile=True)
+        if wiring is model.Wiring.UNKNOWN:
+            return stray.finding(
+                model.Problem.PORT_GONE,
+                f'{nic} of a port that Neutron lacks. If Neutron was restored '
+                f'from a backup, the NIC may still be needed.',
+                advice=f'Only if the port was deleted: run {remove}')
+        return stray.finding(
+            model.Problem.PORT_GONE, f'{nic} of a deleted port.',
+            advice=f'Run {remove}')
+
+    def _disowned_port(
+        self, stray: _Attachment, port: neutron.Port,
+    ) -> model.Finding:
+        finding = stray.finding(
+            model.Problem.PORT_DISOWNED,
+            f'{stray.describe()} of a port with no device_id.',
+            revision=port.get('revision_number'))
+        if self._me.holds(port):
+            bind = ''
+        elif self.knows_host and not port.get('binding:host_id'):
+            # As after a restore to a time before the attach.
+            bind = f'--host {shlex.quote(self._me.name)} '
+        else:
+            return finding
+        return dataclasses.replace(
+            finding,
+            advice=(
+                f'To keep the NIC: openstack port set --device '
+                f'{stray.guest.uuid} --device-owner compute:nova {bind}'
+                f'{port["id"]}. To drop it, hard-reboot the server.'),
+            fragile=self._wiring(stray) is model.Wiring.CONNECTED)
+
+    def mismatches(self) -> Iterator[model.Finding]:
+        ports = {(port['device_id'], port['id']): port for port in self.ports}
+        for each in self._attachments:
+            port = ports.get((each.guest.uuid, each.port_id))
+            if port is None:
+                continue
+            if port['mac_address'].lower() != each.nic.mac:
+                yield each.finding(
+                    model.Problem.MAC_DIFFERS,
+                    f'{each.describe()} whose port has the MAC '
+                    f'{port["mac_address"]}.')
+            if not port_types.fits(port, each.nic):
+                host = port.get('binding:host_id') or self._me.name
+                yield each.finding(
+                    model.Problem.VNIC_TYPE_DIFFERS,
+                    f'{each.describe()} of type {each.nic.kind}, whose port '
+                    f'has the vnic_type {port["binding:vnic_type"]}.',
+                    # Neutron keeps the type of a port that is bound.
+                    advice=(
+                        f'Do not reboot. Run openstack port unset --host '
+                        f'{port["id"]}, then openstack port set --vnic-type '
+                        f'{port_types.usual_vnic_type(each.nic)} --host '
+                        f'{shlex.quote(host)} {port["id"]}'))
 
     def unused_plugs(self) -> Iterator[model.Finding]:
         for plug in self._plugs:
             port = (
                 self._others.get(plug.port_id) or
                 self._api.confirm(plug.port_id))
+            guest = self._host.guests.get(plug.server)
             if port is None:
-                problem, whose = model.Problem.OVS_LEFTOVER, 'a deleted port'
+                problem = model.Problem.OVS_LEFTOVER
+                whose = 'a port that Neutron lacks. ' + (
+                    'Nothing proves that the port was deleted: with --delete, '
+                    'you are the proof.' if guest
+                    else 'Its guest has left this host.')
             elif self.knows_host and self._me.has_left(port):
                 problem = model.Problem.OVS_STALE
-                whose = f'a port on {port["binding:host_id"]}'
+                whose = f'a port on {port["binding:host_id"]}.'
             else:
                 continue
-            guest = self._host.guests.get(plug.server)
             yield model.Finding(
                 problem, plug.server, plug.port_id, plug.mac, plug.name,
-                guest.name if guest else '', f'Unused OVS port of {whose}.')
+                guest.name if guest else '', f'Unused OVS port of {whose}')
 
     def missing_plugs(self, ovsdb: switch.Switch) -> Iterator[model.Finding]:
         plugged = {plug.port_id for plug in self._host.plugs}
@@ -214,27 +313,8 @@ class Look:
                     model.Problem.NIC_MISSING, guest.uuid, port['id'],
                     port['mac_address'], '', guest.name,
                     'Attached port with no NIC in the guest.',
-                    advice=_FREE_PORT if port_types.is_unbound(port) else '')
-
-    def guests_elsewhere(self) -> Iterator[model.Finding]:
-        for guest in self.guests:
-            ports = [
-                port for port in self._owned[guest.uuid]
-                if port.get('binding:host_id')]
-            if (guest.running and not guest.held and ports and
-                    self.knows_host and all(map(self._me.has_left, ports))):
-                other = ports[0]['binding:host_id']
-                domain = shlex.quote(guest.domain)
-                yield model.Finding(
-                    model.Problem.GUEST_ELSEWHERE, guest.uuid, '', '',
-                    guest.domain, guest.name,
-                    f'Running guest whose ports are on {other}.',
-                    # If a move failed half-way, this may be the only copy.
-                    # Nova finds an evacuated guest's files by its definition.
-                    advice=(
-                        f'Only if it also runs on {other}, end this copy: '
-                        f'virsh destroy {domain}. After an evacuation, '
-                        'nova-compute removes the rest when it starts.'))
+                    advice=_FREE_PORT if port_types.is_unbound(port) else '',
+                    slow=True)
 
     def _local_ports(self) -> list[neutron.Port]:
         """Return the guests' ports, less those bound to another host."""

@@ -33,6 +33,7 @@ class Host:
             guest.uuid: guest for guest in self._domains if guest.is_nova}
         self.plugs = list(plugs)
         self._plugged: dict[object, str] = {}
+        self._by_port = {plug.port_id: plug for plug in self.plugs}
         for plug in self.plugs:
             self._plugged[model.port_stem(plug.port_id)] = plug.port_id
             self._plugged[plug.server, plug.mac] = plug.port_id
@@ -54,6 +55,9 @@ class Host:
     def servers(self) -> set[str]:
         """Return the servers that have a domain or an OVS port here."""
         return {*self.guests, *(plug.server for plug in self.plugs)}
+
+    def plug_of(self, port_id: str) -> model.Plug | None:
+        return self._by_port.get(port_id)
 
     def unused_plugs(self) -> list[model.Plug]:
         """Return the OVS ports that no domain, Nova's or not, refers to."""

@@ -27,7 +27,6 @@ from vifguard import errors
 
 # Followed by the version of Nova's metadata.
 _NOVA_TAG = '{http://openstack.org/xmlns/libvirt/nova/'
-_PASSTHROUGH_TYPES = ('hostdev', 'direct', 'vdpa', 'vhostuser')
 _NO_LOGIN = (
     "it wants a login, and no auth.conf has one for it. Run the audit as "
     "Nova's user, or set LIBVIRT_AUTH_FILE to Nova's auth.conf.")
@@ -153,6 +152,6 @@ def _parse_nic(element: ElementTree.Element, live: bool) -> model.Nic:
         stem=(model.device_stem(device) or
               model.device_stem(get('source', 'bridge'))),
         port_id=get('virtualport/parameters', 'interfaceid'),
-        passthrough=element.get('type') in _PASSTHROUGH_TYPES,
+        kind=element.get('type', ''),
         live=live,
         persistent=not live)

@@ -58,5 +58,8 @@ class Identity:
         # A live migration binds the port to its target before it plugs it
         # there, and sets migrating_to only afterwards.
         hosts = self._api.binding_hosts(port['id'])
-        return bool(hosts) and not any(
-            same_host(self.name, host) for host in hosts)
+        return bool(hosts) and not self.among(hosts)
+
+    def among(self, hosts: Iterable[str]) -> str:
+        """Return this host's name as the list spells it, or ''."""
+        return next((host for host in hosts if same_host(self.name, host)), '')

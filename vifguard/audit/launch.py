@@ -21,10 +21,12 @@ import ssl
 from urllib import parse
 
 from vifguard.audit import auditor
+from vifguard.audit import bindings
 from vifguard.audit import fleet
 from vifguard.audit import hypervisor
 from vifguard.audit import identity
 from vifguard.audit import neutron
+from vifguard.audit import nova_api
 from vifguard.audit import ovsdb
 from vifguard.audit import settings
 from vifguard.audit import switch
@@ -57,8 +59,10 @@ def one_host(
     peer = parse.urlsplit(args.connect or '').hostname
     name = peer or conf.host
     addresses = [args.ovsdb] if args.ovsdb else conf.ovsdb_addresses
+    me = identity.Identity(name, listed=False, api=api)
     return {name: auditor.Auditor(
-        me=identity.Identity(name, listed=False, api=api),
+        me=me,
+        bindings=bindings.Bindings(me, api, nova_api.Nova(conf.nova_client)),
         libvirt=hypervisor.Hypervisor(
             args.connect or conf.libvirt_uri, args.timeout),
         ovsdb=(
@@ -79,10 +83,13 @@ def many_hosts(
     conf = _load(args)
     tls = _tls(args)
     api = neutron.Neutron(conf.neutron_client, _no_progress)
+    nova = nova_api.Nova(conf.nova_client)
 
     def make_auditor(host: str) -> auditor.Auditor:
+        me = identity.Identity(host, listed=True, api=api)
         return auditor.Auditor(
-            me=identity.Identity(host, listed=True, api=api),
+            me=me,
+            bindings=bindings.Bindings(me, api, nova),
             libvirt=hypervisor.Hypervisor(
                 fleet.address(args.connect, host), args.timeout),
             ovsdb=None if args.ovsdb == 'none' else switch.Switch(

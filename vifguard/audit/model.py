@@ -44,10 +44,15 @@ class Nic(ty.NamedTuple):
     stem: str
     # Only where libvirt itself plugs the NIC into OVS.
     port_id: str
-    # A VF or vhost-user socket, which Nova need not name after its port.
-    passthrough: bool
+    # libvirt's type of interface, such as "ethernet" or "hostdev".
+    kind: str
     live: bool
     persistent: bool
+
+    @property
+    def passthrough(self) -> bool:
+        """Tell a VF or a socket, which Nova need not name after its port."""
+        return self.kind in ('hostdev', 'direct', 'vdpa', 'vhostuser')
 
 
 class Guest(ty.NamedTuple):
@@ -63,6 +68,17 @@ class Guest(ty.NamedTuple):
     held: bool = False
 
 
+class Wiring(enum.Enum):
+    """What OVN, or Neutron's OVS agent, has done with an OVS port."""
+
+    CONNECTED = enum.auto()
+    CUT_OFF = enum.auto()
+    # The OVS agent has given it no VLAN, so it is in all of them.
+    UNTAGGED = enum.auto()
+    # The port has no device, or neither has left a mark on its bridge.
+    UNKNOWN = enum.auto()
+
+
 class Plug(ty.NamedTuple):
     """An OVS port that was made for a guest's NIC."""
 
@@ -70,10 +86,13 @@ class Plug(ty.NamedTuple):
     port_id: str
     mac: str
     server: str
+    wiring: Wiring = Wiring.UNKNOWN
 
 
 class Problem(enum.Enum):
+    OVS_UNTAGGED = 'ovs-untagged'
     PORT_GONE = 'port-gone'
+    PORT_FORGOTTEN = 'port-forgotten'
     PORT_DISOWNED = 'port-disowned'
     PORT_FOREIGN = 'port-foreign'
     PORT_UNKNOWN = 'port-unknown'
@@ -83,6 +102,10 @@ class Problem(enum.Enum):
     OVS_STALE = 'ovs-stale'
     OVS_MISSING = 'ovs-missing'
     GUEST_ELSEWHERE = 'guest-elsewhere'
+    PORT_ELSEWHERE = 'port-elsewhere'
+    BINDING_LEFTOVER = 'binding-leftover'
+    MAC_DIFFERS = 'mac-differs'
+    VNIC_TYPE_DIFFERS = 'vnic-type-differs'
 
 
 _REBOOT = 'Hard-reboot the server.'
@@ -91,12 +114,10 @@ _DELETE = 'Run vifguard audit --delete on the host.'
 # Each must work on stock and on patched Nova: the audit cannot tell them apart
 # from another machine.
 REMEDIES = {
-    Problem.PORT_GONE: (
-        'Hard-reboot the server, or wait for the sweep of a patched Nova '
-        '(see vifguard pending).'),
     Problem.PORT_DISOWNED: _REBOOT,
     Problem.PORT_FOREIGN: 'Hard-reboot this server.',
-    Problem.PORT_UNKNOWN: _REBOOT,
+    Problem.PORT_UNKNOWN: (
+        'If the guest does not use the NIC, hard-reboot the server.'),
     Problem.DUPLICATE_MAC: 'Detach neither. Hard-reboot the server.',
     # Not a detach, which deletes a port that Nova made, and which stock Nova
     # refuses if its info cache lacks the port.
@@ -106,6 +127,7 @@ REMEDIES = {
     Problem.OVS_LEFTOVER: _DELETE,
     Problem.OVS_STALE: _DELETE,
     Problem.OVS_MISSING: _REBOOT,
+    Problem.MAC_DIFFERS: _REBOOT,
 }
 
 
@@ -125,6 +147,10 @@ class Finding:
     deleted: bool = False
     # In place of the problem's usual remedy.
     advice: str = dataclasses.field(default='', compare=False)
+    # Whether a slow but healthy operation can look like this.
+    slow: bool = dataclasses.field(default=False, compare=False)
+    # Whether the NIC carries traffic, though Nova would not make it again.
+    fragile: bool = dataclasses.field(default=False, compare=False)
 
     @property
     def remedy(self) -> str:

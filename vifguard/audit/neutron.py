@@ -29,10 +29,11 @@ from vifguard import errors
 
 Port = ty.Dict[str, ty.Any]
 
-_FIELDS = [
-    'id', 'device_id', 'device_owner', 'mac_address', 'binding:host_id',
-    'binding:vif_type', 'binding:vnic_type', 'binding:profile',
-    'binding:vif_details']
+_BRIEF_FIELDS = (
+    'id', 'device_id', 'device_owner', 'mac_address', 'binding:host_id')
+_FIELDS = (
+    *_BRIEF_FIELDS, 'binding:vif_type', 'binding:vnic_type', 'binding:profile',
+    'binding:vif_details')
 _NO_SERVER = '00000000-0000-0000-0000-000000000000'
 # Values in one listing. An id takes 47 of the 8192 characters of a URL.
 _BATCH_SIZE = 100
@@ -73,6 +74,10 @@ class Neutron:
 
     def ports_with(self, macs: Iterable[str]) -> list[Port]:
         return self._list('mac_address', sorted(macs))
+
+    def ports_bound_on(self, hosts: Iterable[str]) -> list[Port]:
+        """Return the ports with a binding there, be it an inactive one."""
+        return self._list('binding:host_id', sorted(hosts), _BRIEF_FIELDS)
 
     def ports_by_id(self, port_ids: Iterable[str]) -> dict[str, Port]:
         """A listing leaves ports out silently: confirm() each that it does."""
@@ -121,13 +126,16 @@ class Neutron:
                 return set()
             return {binding['host'] for binding in reply['bindings']}
 
-    def _list(self, field: str, values: list[str]) -> list[Port]:
+    def _list(
+        self, field: str, values: list[str],
+        fields: tuple[str, ...] = _FIELDS,
+    ) -> list[Port]:
         ports: list[Port] = []
         # No values must mean no request: an empty filter lists every port.
         for start in range(0, len(values), _BATCH_SIZE):
             self._progress(f'Asking Neutron: {start} of {len(values)}')
             with _explained():
                 ports += self._client.list_ports(
-                    fields=_FIELDS,
+                    fields=list(fields),
                     **{field: values[start:start + _BATCH_SIZE]})['ports']
         return ports

@@ -58,12 +58,18 @@ def rows(
     reports: Reports, columns: Sequence[str], formatter: str,
 ) -> list[list[str]]:
     """Return a row for each finding, safe in this format."""
+    found = [
+        (host, each) for host, report in reports.items()
+        for each in report.findings]
+    # A leak between networks comes first, whichever host has it.
+    found.sort(
+        key=lambda pair: pair[1].problem is not model.Problem.OVS_UNTAGGED)
     return [
         [text.cell(value, formatter) for value in (
             each.server, each.name, each.port, each.mac, each.device,
             each.problem.value, each.detail, each.remedy, host,
         )[:len(columns)]]
-        for host, report in reports.items() for each in report.findings]
+        for host, each in found]
 
 
 def stacked_rows(reports: Reports, columns: Sequence[str]) -> list[list[str]]:

@@ -22,6 +22,12 @@ _HOSTDEV_VNIC_TYPES = ('direct-physical', 'accelerator-direct-physical')
 _DETACHED_VNIC_TYPES = (
     'accelerator-direct', 'direct', 'remote-managed', 'vdpa')
 _UNBOUND_VIF_TYPES = ('binding_failed', 'unbound')
+# The vNIC type that each type of <interface> usually comes from.
+_USUAL_VNIC_TYPES = {'hostdev': 'direct', 'direct': 'macvtap', 'vdpa': 'vdpa'}
+# With any other VIF type, Nova makes the same NIC for every vNIC type.
+_VIF_TYPES_WITH_A_CHOICE = (
+    '802.1qbh', 'agilio_ovs', 'hw_veb', 'ovs', 'vrouter', *_UNBOUND_VIF_TYPES)
+_VF_VNIC_TYPES = ('direct', 'remote-managed')
 
 
 def is_unbound(port: neutron.Port) -> bool:
@@ -40,6 +46,22 @@ def needs_nic(port: neutron.Port, guest: model.Guest) -> bool:
         return False
     return vnic_type not in _DETACHED_VNIC_TYPES or (
         guest.running and not guest.held)
+
+
+def usual_vnic_type(nic: model.Nic) -> str:
+    return _USUAL_VNIC_TYPES.get(nic.kind, 'normal')
+
+
+def fits(port: neutron.Port, nic: model.Nic) -> bool:
+    """Tell whether a port of this vNIC type can have such a NIC."""
+    if port.get('binding:vif_type') not in _VIF_TYPES_WITH_A_CHOICE:
+        return True
+    vnic_type = port['binding:vnic_type']
+    if nic.kind == 'hostdev':
+        return vnic_type in (*_VF_VNIC_TYPES, 'accelerator-direct')
+    if nic.kind == 'vdpa':
+        return bool(vnic_type == 'vdpa')
+    return vnic_type not in (*_VF_VNIC_TYPES, 'vdpa')
 
 
 def needs_ovs_port(port: neutron.Port) -> bool:

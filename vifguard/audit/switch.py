@@ -23,6 +23,12 @@ from vifguard.audit import ovsdb
 from vifguard.audit import text
 from vifguard import errors
 
+# Where Neutron's OVS agent puts a port that must pass no traffic.
+DEAD_VLAN = 4095
+_NO_DEVICE = -1
+
+_Row = ty.Dict[str, ty.Any]
+
 
 class Absent(errors.Error):
     """Nothing listens where OVSDB would."""
@@ -39,11 +45,21 @@ class Switch:
         self._tls = tls
 
     def plugs(self) -> list[model.Plug]:
-        [result] = self._transact(
-            _select('Interface', ['name', 'external_ids'],
-                    ['type', '!=', 'internal'], ['type', '!=', 'patch']))
+        interfaces, ports, bridges = (
+            result['rows'] for result in self._transact(
+                _select('Interface', ['name', 'external_ids', 'ofport'],
+                        ['type', '!=', 'internal'], ['type', '!=', 'patch']),
+                _select('Port', [
+                    '_uuid', 'name', 'tag', 'trunks', 'other_config']),
+                _select('Bridge', ['ports'])))
+        wiring = (
+            _ovn_wiring(interfaces) if self.chassis()
+            else _agent_wiring(ports, bridges))
         plugs = []
-        for row in result['rows']:
+        for row in interfaces:
+            if row['ofport'] == _NO_DEVICE:
+                # The agent passes over such a port, even when it is deleted.
+                wiring.pop(row['name'], None)
             ids = dict(row['external_ids'][1])
             # os-vif stamps its ports with vm-uuid and libvirt with vm-id.
             # Neutron's agents set neither; Kuryr adds an owner.
@@ -51,7 +67,8 @@ class Switch:
             if server and ids.get('iface-id') and 'owner' not in ids:
                 plugs.append(model.Plug(
                     row['name'], ids['iface-id'],
-                    ids.get('attached-mac', '').lower(), server))
+                    ids.get('attached-mac', '').lower(), server,
+                    wiring.get(row['name'], model.Wiring.UNKNOWN)))
         return plugs
 
     def has_port(self, port_id: str) -> bool:
@@ -105,6 +122,48 @@ class Switch:
                 continue
         raise Absent(
             f'No OVSDB at {text.cause(" or ".join(self._addresses))}.')
+
+
+def _ovn_wiring(interfaces: list[_Row]) -> dict[str, model.Wiring]:
+    installed = {
+        row['name'] for row in interfaces
+        if ['ovn-installed', 'true'] in row['external_ids'][1]}
+    if not installed:
+        return {}  # This OVN may be too old to mark ports.
+    return {
+        row['name']: model.Wiring.CONNECTED if row['name'] in installed
+        else model.Wiring.CUT_OFF for row in interfaces}
+
+
+def _agent_wiring(
+    ports: list[_Row], bridges: list[_Row],
+) -> dict[str, model.Wiring]:
+    """Read the VLANs on the bridge where the agent has noted networks.
+
+    That is br-int, by any name. On a trunk's bridge, no tag is needed.
+    """
+    by_id = {row['_uuid'][1]: row for row in ports}
+    wiring = {}
+    for bridge in bridges:
+        members = [by_id[key] for _, key in _members(bridge['ports'])]
+        if not any('net_uuid' in dict(row['other_config'][1])
+                   for row in members):
+            continue
+        for row in members:
+            tags = _members(row['tag'])
+            if tags == [DEAD_VLAN]:
+                wiring[row['name']] = model.Wiring.CUT_OFF
+            elif tags:
+                wiring[row['name']] = model.Wiring.CONNECTED
+            elif not _members(row['trunks']):
+                wiring[row['name']] = model.Wiring.UNTAGGED
+    return wiring
+
+
+def _members(value: ty.Any) -> list[ty.Any]:
+    """Read a set. OVSDB writes one of a single member as that member."""
+    is_set = isinstance(value, list) and value[0] == 'set'
+    return list(value[1]) if is_set else [value]
 
 
 def _serves(port_id: str) -> list[ty.Any]:

@@ -12,6 +12,7 @@
 
 """An operator's commands on more than one host."""
 
+import re
 import uuid
 
 from lab.harness import cloud
@@ -96,6 +97,39 @@ class FleetTest(base.MoveTestCase):
         self.assertEqual(DELETED, self.audit(empty, '--delete')[0])
 
         self.assert_only_on_its_host(port)
+
+    def _remedy(self, host, problem, port):
+        found, = (
+            each for each in operator.findings(host)
+            if each['server'] == self.server)
+        self.assertEqual((problem, port.id), (found['problem'], found['port']))
+        return found['remedy']
+
+    def _send_as_advised(self, remedy):
+        method, path = re.search(r'(\w+) /v2.0([\w/-]+)', remedy).groups()
+        self.cloud.service.network.request(path, method, raise_exc=True)
+
+    def test_bindings_that_a_move_has_left(self):
+        port, move = self.first_port, self.move()
+        here, there = move.source, move.destination
+        neutron, bindings = self.cloud.service.network, (
+            f'/ports/{port.id}/bindings')
+
+        neutron.update_port(port.id, binding_host_id=there.name)
+        operator.follow(
+            self._remedy(here, 'port-elsewhere', port), 'openstack .*')
+        self.assert_works(port)
+
+        neutron.post(
+            bindings, json={'binding': {'host': there.name}}, raise_exc=True)
+        neutron.put(f'{bindings}/{there.name}/activate', raise_exc=True)
+        self._send_as_advised(self._remedy(here, 'port-elsewhere', port))
+        self.assert_works(port)
+
+        remedy = self._remedy(there, 'binding-leftover', port)
+        self.assertEqual('error', self.move().live().wait())
+        self._send_as_advised(remedy)
+        self.migrate()
 
     def test_guest_on_its_former_host(self):
         move = self.move()

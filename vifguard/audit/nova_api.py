@@ -1,0 +1,55 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Ask Nova where a server is, to tell a move from what a move has left."""
+
+from __future__ import annotations
+
+import typing as ty
+from urllib import parse
+
+from keystoneauth1 import exceptions as ks_exc
+
+from vifguard.audit import text
+from vifguard import errors
+
+
+class Unavailable(errors.Error):
+    """Nova did not say."""
+
+
+class Server(ty.NamedTuple):
+    name: str
+    host: str
+    # Whether an operation runs, or a resize awaits its confirmation.
+    busy: bool
+
+
+class Nova:
+    def __init__(self, client: ty.Any) -> None:
+        self._client = client
+
+    def server(self, uuid: str) -> Server | None:
+        """Return None if Nova has no such server."""
+        try:
+            found = self._client.get(
+                f'/servers/{parse.quote(uuid, safe="")}').json()['server']
+            return Server(
+                found['name'], found['OS-EXT-SRV-ATTR:host'] or '',
+                bool(found['OS-EXT-STS:task_state']) or
+                found['OS-EXT-STS:vm_state'] == 'resized')
+        except ks_exc.NotFound:
+            return None
+        except ks_exc.ClientException as exc:
+            raise Unavailable(text.cause(exc)) from None
+        except (KeyError, TypeError, ValueError):
+            raise Unavailable("it did not show the server's host") from None
