@@ -113,7 +113,10 @@ def parser() -> argparse.ArgumentParser:
     soak = add('soak', 'race deletes against attaches, then kill services')
     soak.add_argument(
         '--races', type=_count, default=200,
-        help='on stock and on patched Nova, each (default: 200)')
+        help='on each kind of Nova (default: 200)')
+    soak.add_argument(
+        '--race-on', choices=settings.KINDS, action='append',
+        help='race only on this kind of Nova; may be repeated (default: all)')
     soak.add_argument(
         '--kills', type=_count, default=2,
         help='of each of four services (default: 2)')

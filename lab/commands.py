@@ -13,6 +13,7 @@
 """The commands that run inside the lab, in its virtualenv."""
 
 import argparse
+import functools
 import os
 import sys
 
@@ -116,8 +117,10 @@ def soak(args: argparse.Namespace) -> int:
     with util.locked(_BUSY):
         bringup.refresh()
         moves = args.moves if settings.load().host_count > 1 else 0
+        race = functools.partial(
+            races.run, kinds=args.race_on or settings.KINDS)
         passed = [run(count) for run, count in (
-            (races.run, args.races), (chaos.run, args.kills),
+            (race, args.races), (chaos.run, args.kills),
             (migrations.run, moves)) if count]
     return 0 if all(passed) else 1
 

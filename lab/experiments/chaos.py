@@ -54,5 +54,6 @@ def run(rounds: int) -> bool:
         f'{count} {name}' for name, count in sorted(end.done.items())))
     print(f'{len(end.left)} of {end.deleted} deleted ports left a trace',
           end.left)
+    print(f'{end.approved} of them needed an approval')
     print(f'{len(end.lost)} of {end.healthy} healthy NICs were lost', end.lost)
     return not end.left and not end.lost

@@ -33,6 +33,7 @@ _MOVES_BETWEEN_KILLS = 5
 # About as long as a migration takes.
 _LATEST_DELETE_SECONDS = 10
 _ROLLBACK_SECONDS = 20
+_CLEAN_UP_SECONDS = 60
 _TRIES_PER_MOVE = 2
 # Stock Nova fails most moves, and each failure can take minutes.
 _MOST_FAILURES = 6
@@ -100,6 +101,10 @@ def _play(kind: str, count: int) -> tuple[dict[str, int], bool]:
                 seen['kills'] += 1
                 chaos.wait_for_work(users, 2)
             with user.turn:
+                if kind == 'patched':
+                    # A move does not wait for a clean-up, and a dead NIC
+                    # fails it on any Nova.
+                    user.heal(_CLEAN_UP_SECONDS)
                 end = _migrate(user, dice)
                 error = user.cloud.status(user.server) == 'ERROR'
                 refusals[user] = refusals[user] + 1 if end == 'refused' else 0
@@ -125,6 +130,7 @@ def _play(kind: str, count: int) -> tuple[dict[str, int], bool]:
         'attaches': end.done['attach'] + end.done['race'],
         'deleted ports': end.deleted,
         'deleted during a move': end.done['delete in a move'],
+        'approved by the operator': end.approved,
         'healthy NICs checked': end.healthy}
     faults = {
         'failed moves': seen['failed'],

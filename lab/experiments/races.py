@@ -12,6 +12,7 @@
 
 """Race deletes against attaches with nothing but a timer, as users do."""
 
+from collections import abc
 from concurrent import futures
 import csv
 import dataclasses
@@ -25,6 +26,7 @@ from lab.harness import cloud as lab_cloud
 from lab.harness import traces
 from lab import paths
 from lab.runtime import bringup
+from lab import settings
 from lab import util
 
 RESULTS = paths.STATE / 'races.csv'
@@ -54,7 +56,9 @@ def _time_attach(cloud: lab_cloud.Cloud, server: str) -> float:
     cloud.attach(server, port)
     seconds = time.monotonic() - started
     cloud.detach(server, port)
-    traces.left(server, port, 30)
+    # Not until every trace has gone: stock Nova leaves some metadata.
+    util.wait('the detach', lambda: traces.HEALTHY.isdisjoint(
+        traces.left(server, port)), pause=0.5)
     cloud.delete_port(port)
     return seconds
 
@@ -98,16 +102,19 @@ def _save(races: list[Race]) -> None:
              ';'.join(race.left)) for race in races)
 
 
-def run(count: int) -> bool:
-    """Print what each Nova left. Tell whether the patched one was clean."""
+def run(count: int, kinds: abc.Collection[str]) -> bool:
+    """Print what each kind of Nova left. Tell whether the fix held.
+
+    The full fix may leave nothing. Its stable part may lose no healthy NIC.
+    """
     dice = random.Random(0)
     offsets = [dice.uniform(0, _LATEST) for _ in range(count)]
     size = _RACES_PER_SERVER * _SERVERS_AT_ONCE
     results: dict[str, tuple[list[Race], int]] = {}
-    # The verdict comes first, and outlasts an interruption of the other half.
-    for nova in 'patched', 'stock':
+    # The verdict comes first, and outlasts an interruption of the rest.
+    for nova in (kind for kind in reversed(settings.KINDS) if kind in kinds):
         bringup.converge(
-            patched=nova == 'patched', sweep_interval=suites.NO_SWEEP)
+            nova=settings.on_hosts(nova), sweep_interval=suites.NO_SWEEP)
         races = [Race(nova, offset) for offset in offsets]
         lost = sum(
             _run_batch(lab_cloud.Cloud(), races[start:start + size])
@@ -117,7 +124,7 @@ def run(count: int) -> bool:
         results = {nova: (races, lost), **results}
         _save([race for done, _lost in results.values() for race in done])
 
-    row = '{:26}{:>8}{:>9}'.format
+    row = ('{:26}' + '{:>9}' * len(results)).format
     print(row(f'Of {count} races', *results))
     tests: dict[str, ty.Callable[[Race], bool]] = {
         'zombie NICs': lambda race: race.zombie,
@@ -128,6 +135,6 @@ def run(count: int) -> bool:
             sum(map(test, races)) for races, _lost in results.values())))
     print(row('healthy NICs lost', *(lost for _, lost in results.values())))
     print(f'Each race is a line of {RESULTS}')
-    races, lost = results['patched']
-    return not lost and not any(
-        race.left or race.status == 500 for race in races)
+    patched, _lost = results.get('patched', ([], 0))
+    return not any(race.left or race.status == 500 for race in patched) and (
+        not any(results[nova][1] for nova in results if nova != 'stock'))

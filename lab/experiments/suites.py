@@ -29,7 +29,7 @@ from vifguard import errors
 
 # With no sweep, a test can pass only if the direct path works.
 NO_SWEEP = -1
-# The plugin gives the direct path less than this, for the same reason.
+# The plugin gives the direct path no more than this, for the same reason.
 _TEMPEST_SWEEP = 30
 _TEMPEST_TESTS = r'\.test_attach_interfaces\.|^vifguard_tempest_plugin\.'
 

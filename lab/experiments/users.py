@@ -26,6 +26,7 @@ from keystoneauth1 import exceptions as ks_exceptions
 from openstack import exceptions as sdk_exceptions
 
 from lab.harness import cloud as lab_cloud
+from lab.harness import operator
 from lab.harness import traces
 from lab import util
 
@@ -46,6 +47,7 @@ class User:
         self.doomed: list[ty.Any] = []
         # Healthy ports that had no tap or OVS port when their turn came to go.
         self.lost: list[str] = []
+        self.approved: set[str] = set()
         self.checked = 0
         self.done: collections.Counter[str] = collections.Counter()
         # Held for each action. Whoever takes it has the server to themselves.
@@ -67,6 +69,25 @@ class User:
                     self.done[action.__name__[1:]] += 1
                 except _OUTAGE:
                     self.done['failed'] += 1
+
+    def heal(self, seconds: float) -> dict[str, list[str]]:
+        """Wait for the deleted ports' traces to go. Return those that stay.
+
+        Like an operator, approve a deleted port that nothing proves deleted.
+        """
+        living = {port.id for port in self.cloud.ports()}
+        left = {port.id: ['unread'] for port in self.doomed
+                if port.id not in living}
+
+        def clean() -> bool:
+            for port in self.doomed:
+                if left.get(port.id):
+                    left[port.id] = traces.left(self.server, port)
+            self.approved |= operator.approve_unproven(left)
+            return not any(left.values())
+
+        util.poll(clean, seconds, 5)
+        return {port_id: found for port_id, found in left.items() if found}
 
     def _new_port(self) -> ty.Any:
         self.doomed.append(self.cloud.create_port())
@@ -117,6 +138,8 @@ class User:
 class Outcome:
     done: collections.Counter[str]
     deleted: int
+    # How many of them needed an operator's approval.
+    approved: int
     # The traces of each deleted port that has any.
     left: dict[str, list[str]]
     healthy: int
@@ -131,13 +154,15 @@ def _judge(users: list[User], patience: float) -> Outcome:
         users[0].cloud.delete_port(port)
     util.say('waiting for the cloud to heal')
     deadline = time.monotonic() + patience
-    left = {port.id: found for server, port in doomed if (
-        found := traces.left(server, port, deadline - time.monotonic()))}
+    left = {}
+    for user in users:
+        left.update(user.heal(deadline - time.monotonic()))
     lost = [port.id for server, port in healthy
             if not lab_cloud.works(server, port)]
     return Outcome(
         sum((user.done for user in users), collections.Counter[str]()),
-        len(doomed), left, len(healthy) + sum(user.checked for user in users),
+        len(doomed), sum(len(user.approved) for user in users), left,
+        len(healthy) + sum(user.checked for user in users),
         lost + [port_id for user in users for port_id in user.lost])
 
 

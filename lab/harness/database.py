@@ -76,18 +76,3 @@ def restore_neutron(dump: str) -> None:
         server.start()
     for server in servers:
         server.wait()
-
-
-@contextlib.contextmanager
-def without_ports(*ports: ty.Any) -> abc.Iterator[None]:
-    """Take ports' rows from Neutron for a while, as an old backup would."""
-    ids = [port.id for port in ports]
-    with _cursor() as cursor:
-        cursor.execute('SELECT * FROM neutron.ports WHERE id IN %s', [ids])
-        rows = cursor.fetchall()
-        cursor.execute('DELETE FROM neutron.ports WHERE id IN %s', [ids])
-        try:
-            yield
-        finally:
-            for row in rows:
-                cursor.execute('INSERT INTO neutron.ports VALUES %s', [row])

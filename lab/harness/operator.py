@@ -12,6 +12,7 @@
 
 """Run the vifguard command on a host, as its operator would."""
 
+from collections import abc
 import json
 import re
 import shlex
@@ -21,6 +22,7 @@ import typing as ty
 from lab import paths
 from lab.runtime import hosts
 from lab.runtime import services
+from lab import settings
 from lab import util
 from vifguard import errors
 
@@ -68,10 +70,23 @@ def ledger(host: hosts.Host) -> list[dict[str, ty.Any]]:
     return rows(on(host, 'ledger', '-f', 'json'))
 
 
-def approve(host: hosts.Host, *port_ids: str) -> None:
-    done = on(host, 'sweep', '--approve', *port_ids)
-    if done.returncode:
-        raise errors.Error(f'vifguard failed: {done.stderr}')
+def waiting(host: hosts.Host) -> dict[str, str]:
+    """Return the cause for which each port is pending."""
+    return {each['port']: each['cause'] for each in status(host)['pending']}
+
+
+def approve_unproven(port_ids: abc.Collection[str]) -> set[str]:
+    """Approve those of these ports that wait for it on any patched host."""
+    chosen, approved = settings.load(), set()
+    for host in chosen.hosts:
+        if chosen.nova[host.name] != 'patched':
+            continue
+        ids = [port_id for port_id, cause in waiting(host).items()
+               if port_id in port_ids and cause in ('unproven', 'limit')]
+        # The command refuses a port that has been cleared meanwhile.
+        if ids and not on(host, 'sweep', '--approve', *ids).returncode:
+            approved.update(ids)
+    return approved
 
 
 def follow(remedy: str, pattern: str) -> None:

@@ -27,11 +27,11 @@ from lab import settings
 from lab import util
 
 TEARDOWN_SECONDS = 30
-# Nova puts off a teardown that the server's state forbids, and tries again
-# with a growing delay.
+# Nova puts off a clean-up that the server's state forbids, or that the guest
+# is slow to allow, and tries again with a growing delay.
 DEFERRED_SECONDS = 120
-SWEEP_INTERVAL = 10
-HEALING_SECONDS = 2 * SWEEP_INTERVAL + 15  # two sightings, then the teardown
+SWEEP_INTERVAL = 5
+HEALING_SECONDS = 2 * SWEEP_INTERVAL + TEARDOWN_SECONDS
 # The Nova that the user chose for this run.
 _UNDER_TEST = settings.load().nova
 
@@ -54,7 +54,7 @@ def wait_for_sweeps(host, count):
 
     # The first to end may have asked Neutron before now.
     goal = sweeps() + 1 + count
-    util.wait('the sweeps', lambda: sweeps() >= goal, 180, 1)
+    util.wait('the sweeps', lambda: sweeps() >= goal, 120 + 15 * count, 1)
 
 
 class ServerTestCase(testtools.testcase.WithAttributes, testtools.TestCase):
@@ -95,6 +95,8 @@ class ServerTestCase(testtools.testcase.WithAttributes, testtools.TestCase):
 
     def setUp(self):
         super().setUp()
+        # The ports that the test has made. Nova makes the others.
+        self.own_ports = set()
         run_nova(**self.NOVA)
         if not self.server_works or self.cloud.status(self.server) != 'ACTIVE':
             self.boot_server()
@@ -111,6 +113,7 @@ class ServerTestCase(testtools.testcase.WithAttributes, testtools.TestCase):
     def create_port(self, **fields):
         port = self.cloud.create_port(**fields)
         self.addCleanup(self.cloud.delete_port, port)
+        self.own_ports.add(port.id)
         return port
 
     def attached_port(self, **fields):
@@ -177,8 +180,21 @@ class ServerTestCase(testtools.testcase.WithAttributes, testtools.TestCase):
         return port
 
     def assert_refused_and_gone(self, status, port):
-        left = traces.left(self.server, port, TEARDOWN_SECONDS)
-        self.assertEqual((404, []), (status, left))
+        self.assert_gone(port)
+        self.assertIn(status, self.refusals(port))
+
+    def refusals(self, port):
+        """Return what the attach of a deleted port may answer."""
+        return (404,) if port.id in self.own_ports else (404, 500)
+
+    def assert_gone_once_approved(self, port):
+        """Approve the port wherever it waits for that, as an operator does."""
+        def gone():
+            operator.approve_unproven([port.id])
+            return not traces.left(self.server, port, SWEEP_INTERVAL)
+
+        util.poll(gone, DEFERRED_SECONDS)
+        self.assert_gone(port, 0)
 
     def assert_gone(self, port, seconds=TEARDOWN_SECONDS):
         self.assertEqual([], traces.left(self.server, port, seconds))

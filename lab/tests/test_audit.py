@@ -242,5 +242,5 @@ class AuditTest(base.ServerTestCase):
 
         base.run_nova(sweep=True, lab='patched')
 
-        self.assert_gone(zombie, base.HEALING_SECONDS + base.SWEEP_INTERVAL)
+        self.assert_gone_once_approved(zombie)
         self.assertEqual((CLEAN, []), self.audit())

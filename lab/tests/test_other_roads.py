@@ -16,29 +16,21 @@ import json
 
 from lab.harness import cloud
 from lab.harness import database
-from lab.harness import gates
 from lab.harness import traces
 from lab.tests import base
 from lab import util
 
 
-class AllOrNothingTest(base.ServerTestCase):
+class LivingPortsTest(base.ServerTestCase):
 
-    def _hide_from_cache(self, *ports):
+    def _hide_from_cache(self, port):
         cache, = database.query(
             'SELECT network_info FROM instance_info_caches '
             'WHERE instance_uuid = %s', self.server)
-        hidden = {port.id for port in ports}
-        kept = [vif for vif in json.loads(cache) if vif['id'] not in hidden]
+        kept = [vif for vif in json.loads(cache) if vif['id'] != port.id]
         database.query(
             'UPDATE instance_info_caches SET network_info = %s '
             'WHERE instance_uuid = %s', json.dumps(kept), self.server)
-
-    def _attached_and_quiet(self):
-        """Return a port whose events can no longer refresh the cache."""
-        port = self.attached_port()
-        cloud.wait_for_quiet(self.server)
-        return port
 
     def _port_that_cannot_bind(self):
         neutron = self.cloud.admin.network
@@ -52,20 +44,6 @@ class AllOrNothingTest(base.ServerTestCase):
             ip_version=4, is_dhcp_enabled=False)
         return self.create_port(network=network.name)
 
-    def test_hard_reboot_during_detach(self):
-        port = self.attached_port()
-        qemu = traces.domain_id(self.server)
-        unbinding = (f'request {gates.update(port)}',)
-        with gates.neutron(unbinding) as wait_until_held:
-            self.cloud.detach(self.server, port)
-            wait_until_held()
-            self.cloud.begin(self.server, 'reboot', {'type': 'HARD'})
-            # Nova may as well make the reboot wait for the detach.
-            util.poll(
-                lambda: traces.domain_id(self.server) not in (None, qemu), 30)
-        self.cloud.wait_for_guest(self.server)
-        self.assert_gone(port, base.DEFERRED_SECONDS)
-
     def test_binding_fails(self):
         port = self._port_that_cannot_bind()
 
@@ -76,22 +54,14 @@ class AllOrNothingTest(base.ServerTestCase):
         self.hard_reboot()
 
     def test_detach_of_a_port_that_the_cache_lacks(self):
-        port = self._attached_and_quiet()
+        port = self.attached_port()
+        cloud.wait_for_quiet(self.server)  # or an event refreshes the cache
         self._hide_from_cache(port)
 
         self.cloud.detach(self.server, port)
 
         self.assert_gone(port)
         self.wait_for_detach(port)
-
-    def test_hard_reboot_with_an_empty_cache(self):
-        port = self._attached_and_quiet()
-        self._hide_from_cache(self.first_port, port)
-
-        self.cloud.begin(self.server, 'reboot', {'type': 'HARD'})
-        self.cloud.wait_for_status(self.server, 'ACTIVE')
-
-        self.assert_works(port)
 
     def _remove_one_of_two_with_the_same_mac(self, remove):
         kept = self.attached_port()

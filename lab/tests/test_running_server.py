@@ -109,6 +109,7 @@ class RunningServerTest(AttachRaces, base.ServerTestCase):
         self.assertEqual([], [name for name in before if not before[name]])
 
     def test_during_detach(self):
+        """The detach ends in Error, as on stock Nova. The rest follows."""
         port = self.attached_port()
         reading = (f'request GET /v2.0/ports/{port.id}',)
         with gates.neutron(reading) as wait_until_held:

@@ -19,7 +19,7 @@ class ServerDeleteTest(base.ServerTestCase):
 
     def test_no_ovs_port_outlives_the_server(self):
         """Not even that of a port which Nova has lost track of."""
-        lost = self.attached_port()
+        lost = self.settled_port()
         self.cloud.disown_port(lost)
         self.cloud.delete_port(lost)
         # The next attach refreshes the cache, and so drops the dead port.

@@ -10,38 +10,90 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
+import datetime
+import time
+
 from lab.harness import cloud
 from lab.harness import database
 from lab.harness import operator
 from lab.harness import traces
 from lab.runtime import hosts
+from lab import settings
 from lab.tests import base
 from lab import util
 
+HOST = hosts.FIRST
+# By how much a port must be younger than another to prove its deletion.
+YOUNGER_SECONDS = 3
 
-class SweepTest(base.ServerTestCase):
-    """Nova hears of no deletion, and has to notice it."""
 
+class SweepTestCase(base.ServerTestCase):
     NOVA = {'sweep': True}
 
-    def test_lost_event_heals_within_two_intervals(self):
-        port = self.settled_port()
+    def port_younger_than(self, port):
+        born = datetime.datetime.fromisoformat(port.created_at).timestamp()
+        util.wait('the port to age', lambda: (
+            time.time() > born + YOUNGER_SECONDS))
+        return self.settled_port()
+
+    def pending(self):
+        return {row['port']: row['cause'] for row in operator.pending(HOST)}
+
+    def wait_until_pending(self, causes):
+        util.poll(
+            lambda: operator.waiting(HOST) == causes, base.HEALING_SECONDS, 1)
+        self.assertEqual(causes, self.pending())
+
+    def approve(self, *ports):
+        done = operator.on(
+            HOST, 'sweep', '--approve', *(port.id for port in ports))
+        self.assertEqual(0, done.returncode, done.stderr)
+
+    def assert_cleared(self, port, proof):
+        self.assert_gone(port, base.HEALING_SECONDS)
+        self.wait_until_pending({})
+        line, = (
+            row for row in operator.ledger(HOST) if row['port'] == port.id)
+        self.assertEqual(
+            (proof, self.server, port.project_id, port.mac_address,
+             [cloud.address(port)], port.network_id),
+            tuple(line[key] for key in (
+                'proof', 'server', 'project', 'mac', 'addresses', 'network')))
+        self.assertLessEqual({'nic', 'plug', 'row'}, set(line['released']))
+
+
+class LostEventTest(SweepTestCase):
+    """Nova hears of no deletion, and has to notice it."""
+
+    def test_younger_port_proves_the_delete(self):
+        port = self.attached_port()
+        younger = self.port_younger_than(port)
+        base.wait_for_sweeps(HOST, 1)
+
         with cloud.pinging(port):
             self.delete_unheard(port)
-            self.assert_gone(port, base.HEALING_SECONDS)
+            self.assert_cleared(port, 'younger-port')
+        self.assert_works(younger)
 
-    def test_disowned_then_deleted(self):
-        doomed, only_disowned = self.settled_port(), self.attached_port()
+    def test_youngest_port_waits_for_an_approval(self):
+        only_disowned, port = self.attached_port(), self.settled_port()
+        self.addCleanup(
+            self.cloud.admin.network.update_port, only_disowned.id,
+            device_id=self.server, device_owner='compute:nova')
         self.cloud.disown_port(only_disowned)
-        self.cloud.disown_port(doomed)
+        base.wait_for_sweeps(HOST, 1)
 
-        self.cloud.member.network.delete_port(doomed.id)
+        self.delete_unheard(port)
 
-        self.assert_gone(doomed, base.HEALING_SECONDS)
+        self.wait_until_pending({port.id: 'unproven'})
+        base.wait_for_sweeps(HOST, 2)
+        self.assertIn('guest', traces.left(self.server, port))
+        self.approve(port)
+        self.assert_cleared(port, 'approval')
         # The same sweeps saw this one, and had to leave it alone.
         self.assertIn('guest', traces.left(self.server, only_disowned))
 
-    def test_zombie_from_stock_nova_is_adopted(self):
+    def test_zombie_from_stock_nova_waits_for_an_approval(self):
         base.run_nova(lab='stock')
         zombie = self.zombie_on_stock()
         # This refreshes the cache, so Nova forgets how to unplug the zombie.
@@ -54,55 +106,88 @@ class SweepTest(base.ServerTestCase):
 
         base.run_nova(sweep=True)
 
-        self.assert_gone(zombie, base.HEALING_SECONDS + base.SWEEP_INTERVAL)
+        self.wait_until_pending({zombie.id: 'unproven'})
+        self.assertIn('guest', traces.left(self.server, zombie))
+        self.approve(zombie)
+        self.assert_gone(zombie, base.HEALING_SECONDS)
         self.assert_works(healthy)
         self.assertEqual(qemu, traces.domain_id(self.server))
 
 
-class BrakesTest(base.ServerTestCase):
-    """Neutron says "gone" of living ports, as after a stale restore."""
+class LimitTest(SweepTestCase):
 
-    NOVA = {'sweep': True}
-
-    def _causes(self):
-        return {
-            row['port']: row['cause'] for row in operator.pending(hosts.FIRST)}
-
-    def _assert_all_kept(self, ports):
-        base.wait_for_sweeps(hosts.FIRST, 1)
-        self.assertEqual({}, self._causes())
-        for port in ports:
-            self.assert_works(port)
-
-    def test_pinged_port_keeps_its_nic(self):
-        port = self.attached_port()
-        with cloud.pinging(port), database.without_ports(port):
-            base.wait_for_sweeps(hosts.FIRST, 3)
-            self.assertEqual({port.id: 'traffic'}, self._causes())
-        self._assert_all_kept([port])
-
-    def test_ten_ports_keep_their_nics_until_a_loss_is_approved(self):
+    def test_ten_proven_losses_wait_until_the_limit_is_lifted(self):
         ports = [self.create_port() for _ in range(10)]
         self.boot_server(*ports)
-        held = {port.id: 'limit' for port in ports}
-        with database.without_ports(*ports):
-            base.wait_for_sweeps(hosts.FIRST, 3)
-            self.assertEqual(held, self._causes())
-        self._assert_all_kept(ports)
+        self.port_younger_than(ports[-1])
+        base.wait_for_sweeps(HOST, 1)
 
+        # So that no sweep sees only the first few go.
+        operator.on(HOST, 'sweep', '--hold').check_returncode()
         for port in ports:
             cloud.lose_event(port)
             self.cloud.delete_port(port)
-        base.wait_for_sweeps(hosts.FIRST, 2)
-        self.assertEqual(held, self._causes())
+        base.wait_for_sweeps(HOST, 1)
+        operator.on(HOST, 'sweep', '--resume').check_returncode()
+
+        self.wait_until_pending({port.id: 'limit' for port in ports})
         self.assertIn(
             'vifguard_pending_ports{cause="limit"} 10',
-            operator.on(hosts.FIRST, 'status', '-f', 'prometheus').stdout)
-        self.assertEqual(11, len(traces.guest_macs(self.server)))
-
-        approval = operator.on(hosts.FIRST, 'sweep', '--approve')
-
-        self.assertEqual(0, approval.returncode, approval.stderr)
+            operator.on(HOST, 'status', '-f', 'prometheus').stdout)
+        self.assertEqual(12, len(traces.guest_macs(self.server)))
+        self.approve()
         for port in ports:
             self.assert_gone(port, base.DEFERRED_SECONDS)
-        util.wait('nothing to be pending', lambda: not self._causes(), 30, 2)
+        self.wait_until_pending({})
+
+
+class RestoreTest(SweepTestCase):
+    """Neutron's database is restored from a dump that lacks living ports."""
+
+    def _holdings(self, ports):
+        """Leave out what stock Nova's own refresh of its cache may drop."""
+        return {
+            port.id: set(traces.left(port.device_id, port)) - {
+                'info cache', 'domain metadata'} for port in ports}
+
+    def test_twenty_sweeps_take_nothing(self):
+        older = database.dump_neutron()
+        stopped, = self.enterContext(self.cloud.servers(1))
+        self.cloud.act(stopped, 'os-stop', 'SHUTOFF')
+        idle = self.attached_port()
+        busy = self.port_younger_than(idle)
+        self.enterContext(cloud.pinging(busy))
+        forgotten = [
+            *self.cloud.ports(device_id=stopped),
+            *self.cloud.ports(id=idle.id), *self.cloud.ports(id=busy.id)]
+        base.wait_for_sweeps(HOST, 1)
+        before = self._holdings(forgotten)
+        for held in before.values():
+            self.assertLessEqual({
+                'persistent XML', 'OVS port', 'virtual_interfaces row',
+                'host record'}, held)
+        newer = database.dump_neutron()
+
+        database.restore_neutron(older)
+        try:
+            # It is younger than all of them, and must prove nothing.
+            newcomer = self.attached_port()
+            base.wait_for_sweeps(HOST, 20)
+
+            self.assertEqual(before, self._holdings(forgotten))
+            self.assertEqual(dict.fromkeys(before, 'unproven'), self.pending())
+            if settings.load().backend == 'ovn':
+                self._assert_audit_calls_them_forgotten(before)
+                self.assertTrue(all(map(cloud.answers_ping, (idle, busy))))
+            self.cloud.delete_port(newcomer)
+            self.assert_gone(newcomer)
+        finally:
+            database.restore_neutron(newer)
+
+        self.wait_until_pending({})
+        self.assertEqual(before, self._holdings(forgotten))
+
+    def _assert_audit_calls_them_forgotten(self, port_ids):
+        self.assertEqual(dict.fromkeys(port_ids, 'port-forgotten'), {
+            each['port']: each['problem'] for each in operator.findings(HOST)
+            if each['port'] in port_ids})

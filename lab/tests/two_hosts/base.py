@@ -26,6 +26,9 @@ class MoveTestCase(base.ServerTestCase):
     def delete(self, port):
         self.delete_and_notify(port)
 
+    def assert_heals(self, port):
+        self.assert_gone(port, base.DEFERRED_SECONDS)
+
     def move(self):
         return moves.Move(self.cloud, self.server)
 
@@ -65,14 +68,17 @@ class MoveTestCase(base.ServerTestCase):
         """The server runs on this host, and nothing is left of the port."""
         self.cloud.wait_for_guest(self.server)
         self.assertEqual(host, traces.host_of(self.server))
-        self.assert_gone(port, base.HEALING_SECONDS + base.TEARDOWN_SECONDS)
+        self.assert_heals(port)
         self.assert_only_on_its_host(self.first_port)
 
 
 class EventIsLost:
-    """Play the same tests with no event, which leaves the work to a sweep."""
+    """Play the same tests with no event. A sweep then asks for approval."""
 
     NOVA = {'sweep': True}
 
     def delete(self, port):
         self.delete_unheard(port)
+
+    def assert_heals(self, port):
+        self.assert_gone_once_approved(port)

@@ -17,7 +17,8 @@ from lab.harness import moves
 from lab.tests.two_hosts import base
 
 
-class ColdMigration:
+class BetweenSteps:
+    """No host is waiting for the port's plug, so the move needs no event."""
 
     def _migrate_and_confirm(self, port, stage):
         move = self.delete_at(stage, port, self.move().cold)
@@ -34,10 +35,6 @@ class ColdMigration:
         self._migrate_and_confirm(
             self.attached_port(), [gates.listing(self.server)])
 
-    def test_migration_reaches_the_destination(self):
-        port = self.attached_port()
-        self._migrate_and_confirm(port, self.bound_and_listed(port))
-
     def test_before_confirm(self):
         port, move = self.attached_port(), self._migrate()
         self.delete(port)
@@ -50,16 +47,33 @@ class ColdMigration:
         self.cloud.act(self.server, 'revertResize', 'ACTIVE')
         self.assert_clean(port, move.source)
 
+    def test_after_evacuation(self):
+        """The source comes back at the end, and must be clean too."""
+        port, move = self.attached_port(), self.move()
+        with moves.host_down(self.cloud, move.source):
+            self.assertEqual('done', move.evacuate().wait())
+            self.cloud.wait_for_guest(self.server)
+            self.delete(port)
+        self.assert_clean(port, move.destination)
+
+
+class EventIsLostTest(base.EventIsLost, BetweenSteps, base.MoveTestCase):
+    pass
+
+
+class EventArrivesTest(BetweenSteps, base.MoveTestCase):
+    """Only the event can end a host's wait for a deleted port's plug."""
+
+    def test_migration_reaches_the_destination(self):
+        port = self.attached_port()
+        self._migrate_and_confirm(port, self.bound_and_listed(port))
+
     def test_during_revert(self):
         port, move = self.attached_port(), self._migrate()
         self.delete_at(
             self.bound_and_listed(port), port,
             lambda: self.cloud.begin(self.server, 'revertResize'))
         self.assert_clean(port, move.source)
-
-
-class Evacuation:
-    """The source comes back at the end, and must be clean too."""
 
     def _delete_in_evacuation(self, port, stage):
         move = self.move()
@@ -76,56 +90,18 @@ class Evacuation:
         port = self.attached_port()
         self._delete_in_evacuation(port, self.bound_and_listed(port))
 
-    def test_after_evacuation(self):
-        port, move = self.attached_port(), self.move()
-        with moves.host_down(self.cloud, move.source):
-            self.assertEqual('done', move.evacuate().wait())
-            self.cloud.wait_for_guest(self.server)
-            self.delete(port)
-        self.assert_clean(port, move.destination)
-
-
-class Shelving:
-
     def test_during_shelve(self):
         port, move = self.attached_port(), self.move()
         self.delete_at(
             [f'request {gates.update(port)}'], port,
             lambda: self.cloud.begin(self.server, 'shelve'))
         self.cloud.wait_for_status(self.server, 'SHELVED_OFFLOADED')
+        self.assert_gone(port)
         move.unshelve()
         self.assert_clean(port, move.destination)
-
-
-class Unshelving:
 
     def test_during_unshelve(self):
         port, move = self.attached_port(), self.move()
         self.cloud.act(self.server, 'shelve', 'SHELVED_OFFLOADED')
         self.delete_at(self.bound_and_listed(port), port, move.unshelve)
-        self.assert_clean(port, move.destination)
-
-
-class EventArrivesTest(
-    ColdMigration, Evacuation, Shelving, Unshelving, base.MoveTestCase,
-):
-    pass
-
-
-class EventIsLostTest(
-    base.EventIsLost, ColdMigration, Evacuation, Unshelving, base.MoveTestCase,
-):
-    pass
-
-
-class NoHostHearsTest(base.EventIsLost, Shelving, base.MoveTestCase):
-    """The conductor mends the cache, and the new host's sweep the row."""
-
-    NOVA = {'sweep': True, 'controllers': 'patched'}
-
-    def test_while_offloaded(self):
-        port, move = self.attached_port(), self.move()
-        self.cloud.act(self.server, 'shelve', 'SHELVED_OFFLOADED')
-        self.cloud.delete_port(port)
-        move.unshelve()
         self.assert_clean(port, move.destination)

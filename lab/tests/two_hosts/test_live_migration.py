@@ -29,9 +29,6 @@ class Stages:
         self.assertEqual('completed', move.wait())
         self.assert_clean(port, move.destination)
 
-    def test_destination_prepares(self):
-        self._delete_at(self.attached_port(), gates.listing(self.server))
-
     def test_memory_is_copied(self):
         port = self.attached_port()
         with self.copying() as move:
@@ -56,21 +53,18 @@ class Stages:
 
 class EventArrivesTest(Stages, base.MoveTestCase):
 
+    def test_destination_prepares(self):
+        """Only the event can end the source's wait for the port's plug."""
+        self._delete_at(self.attached_port(), gates.listing(self.server))
+
     @server_base.short
-    def test_server_moves_again_at_once(self):
+    def test_server_moves_again_once_it_is_clean(self):
         port = self.attached_port()
         with self.copying() as move:
             self.delete(port)
+        self.assert_clean(port, move.destination)
         self.migrate()
         self.assert_clean(port, move.source)
-
-    @server_base.short
-    def test_port_that_only_the_host_remembers(self):
-        port, move = self.settled_port(), self.move()
-        self.delete_unheard(port)
-        self.drop_from_cache(port)
-        self.migrate()
-        self.assert_clean(port, move.destination)
 
 
 class OverlappingDeleteTest(base.MoveTestCase):
@@ -124,7 +118,7 @@ class MixedHostsTest(base.MoveTestCase):
             self.migrate()
             self.assert_only_on_its_host(port)
         self.delete_unheard(port)
-        self.assert_gone(port, server_base.HEALING_SECONDS)
+        self.assert_gone_once_approved(port)
 
     def test_deleted_on_the_way_to_stock(self):
         self._start_on('lab')

@@ -45,9 +45,10 @@ class BandwidthTest(base.MoveTestCase):
             self.delete(moving)
         self._assert_holds(12000)
         self.delete_unheard(unheard)
+        self.assert_gone_once_approved(unheard)
         self._assert_holds(8000)
 
-        for port in (at_rest, moving, unheard):
+        for port in (at_rest, moving):
             self.assert_gone(port)
         self.assert_only_on_its_host(kept)
 
@@ -66,7 +67,7 @@ class TrunkTestCase(base.MoveTestCase):
         return trunk, self.attach(parent)
 
 
-class TrunkTest(TrunkTestCase):
+class TrunkTest(base.EventIsLost, TrunkTestCase):
 
     def test_trunk_outlives_its_neighbour(self):
         _, parent = self.attached_trunk()
@@ -75,7 +76,7 @@ class TrunkTest(TrunkTestCase):
         self.addCleanup(self.cloud.detach, self.server, parent)
         port = self.attached_port()
         with self.copying() as move:
-            self.delete_unheard(port)
+            self.delete(port)
         self.assert_clean(port, move.destination)
         self.assert_only_on_its_host(parent)
 
@@ -112,4 +113,4 @@ class HybridPlugOnOvsTest(base.MoveTestCase):
             self.delete(moving)
         self.assert_clean(moving, move.destination)
         self.delete_unheard(unheard)
-        self.assert_clean(unheard, move.destination)
+        self.assert_gone_once_approved(unheard)

@@ -26,6 +26,8 @@ import testtools
 CONF = config.CONF
 
 RACES = 8
+# By how much a port must be younger than another to prove its deletion.
+YOUNGER_SECONDS = 3
 
 
 class DeletedPortsTest(base.BaseV2ComputeAdminTest):
@@ -88,7 +90,7 @@ class DeletedPortsTest(base.BaseV2ComputeAdminTest):
 
     def _assert_has_only(self, *ports, seconds=None):
         if seconds is None:
-            # Too soon for two sweeps, which would hide a broken event path.
+            # Any longer, and a sweep could hide a broken event path.
             seconds = CONF.vifguard.sweep_interval
         macs = {self.first['mac_addr'], *(p['mac_address'] for p in ports)}
         test_utils.call_until_true(
@@ -160,12 +162,21 @@ class DeletedPortsTest(base.BaseV2ComputeAdminTest):
     @decorators.idempotent_id('8e34b5f7-1c69-4d2a-b870-6a5d9c03e7f2')
     @testtools.skipUnless(CONF.vifguard.sweep_interval, 'There is no sweep.')
     def test_delete_port_without_an_event(self):
-        """Neutron tells Nova nothing about a port that names no server."""
+        """Neutron tells Nova nothing about a port that names no server.
+
+        The sweep removes its NIC if it has seen the port beside a younger
+        one, and that one survives.
+        """
         port = self._attached_port()
-        self._assert_has_only(port)
+        time.sleep(YOUNGER_SECONDS)
+        younger = self._attached_port()
+        self._assert_has_only(port, younger)
+        # No API tells when a sweep has run.
+        time.sleep(2 * CONF.vifguard.sweep_interval)
 
         self.os_admin.ports_client.update_port(
             port['id'], device_id='', device_owner='')
         self._delete(port)
 
-        self._assert_has_only(seconds=3 * CONF.vifguard.sweep_interval)
+        self._assert_has_only(
+            younger, seconds=3 * CONF.vifguard.sweep_interval)
