@@ -201,6 +201,7 @@ class AuditTest(base.ServerTestCase):
         self.assertIn('deleted port', self.finding('port-gone')['detail'])
         older = database.dump_neutron()
         forgotten = self.attached_port()
+        self.addCleanup(cloud.remove_plug, forgotten)
         self.attach(unattached)
         newer = database.dump_neutron()
 
