@@ -29,52 +29,52 @@ class Mutation(ty.NamedTuple):
 
 
 _IN = 'nova/compute/interfaces/'
+_MANAGER = 'nova/compute/manager.py'
 
 MUTATIONS = {
     'port lock': Mutation(
-        _IN + 'teardown.py',
-        'with deleted_ports.lock(instance_uuid, port_id, blocking=False):',
-        'if True:', 'AttachCasesTest.test_event_waits_for_the_hot_plug'),
+        _MANAGER, "'interface-%s-%s' % key, blocking=blocking",
+        'str(blocking)',
+        'AttachCasesTest.test_event_waits_for_the_hot_plug'),
     'lock of a created port': Mutation(
-        'nova/compute/deleted_ports.py', 'if requested_port_id:', 'if True:',
+        _MANAGER, 'nullcontext() if port_id else', 'nullcontext() if 1 else',
         'DeleteDuringAttachTest.test_event_waits_for_the_hot_plug'),
-    'accounting lock': Mutation(
-        _IN + 'manager.py', 'with self.accounting.shared(instance.uuid):',
-        'if True:',
-        'test_attach_in_flight_keeps_its_vf_and_revives_no_request'),
     'recheck': Mutation(
-        'nova/compute/deleted_ports.py',
-        "neutron.get_client(context, admin=True).show_port(vif['id'])", 'pass',
+        _MANAGER, "self.network_api.is_port_deleted(context, vif['id'])", '0',
         'AttachCasesTest.test_case_c_refresh_drops_the_vif_before_the_event'),
     'record': Mutation(
         'nova/virt/libvirt/vif.py',
         'self.listener.plugging(instance.uuid, vif)', 'pass',
         'DeleteAttachedPortTest.test_each_vif_type'),
     'question to Neutron': Mutation(
-        _IN + 'evidence.py', 'if presence is not Presence.GONE:', 'if False:',
+        _IN + 'proof.py', ' or ports.exists(port_id)', '',
         'test_event_for_a_living_port'),
-    'second look at a surplus': Mutation(
-        _IN + 'allocations.py', 'elif balance and not', 'elif False and',
-        'test_qos_raise_in_flight_2_30'),
+    'age of the younger port': Mutation(
+        _IN + 'proof.py', 'created + CLOCK_SKEW', 'created',
+        'test_ports_made_in_the_same_moment_prove_nothing'),
+    'earlier sighting of the younger port': Mutation(
+        _IN + 'sweep.py', 'before[port_id], survivors',
+        'before[port_id], created',
+        'test_forgotten_ports_are_reported_and_left_whole'),
+    'single listing of both ports': Mutation(
+        _IN + 'proof.py', 'return port_id not in listed and', 'return 1 or',
+        'test_restore_in_the_middle_of_a_sweep'),
     'look after an attach': Mutation(
-        _IN + 'late_delete.py', 'if records:', 'if False:',
+        _IN + 'hooks.py', 'self._sweep.bound(instance.uuid, port_id)', 'pass',
         'LateDeleteTest.test_nic_goes_with_no_sweep'),
-    'brakes on that look': Mutation(
-        _IN + 'late_delete.py',
-        'self._sweeper.admit_at_once(context, instance, record)', 'True',
-        'LateDeleteTest.test_nic_that_receives_packets_stays'),
-    'witness': Mutation(
-        _IN + 'sweep.py', 'if not (has_port_witness or', 'if not (True or',
-        'test_neutron_that_cannot_be_believed_removes_nothing'),
-    'second sighting': Mutation(
-        _IN + 'brakes.py', 'return Cause.FIRST_SIGHTING', 'return None',
-        'test_sightings_must_be_consecutive'),
-    'silence': Mutation(
-        _IN + 'brakes.py', 'return Cause.TRAFFIC', 'pass',
-        'test_nic_that_receives_packets_stays'),
+    'deadline of that look': Mutation(
+        _IN + 'proof.py', 'BIND_WINDOW = 20', 'BIND_WINDOW = 2000',
+        'test_look_that_comes_too_late_proves_nothing'),
     'limit': Mutation(
-        _IN + 'brakes.py', 'return Cause.LIMIT', 'pass',
-        'test_many_nics_stay_though_only_a_few_are_silent'),
+        _IN + 'plan.py', 'if settings.over_limit:', 'if False:',
+        'test_limit_is_lifted_only_for_listed_ports_that_have_a_proof'),
+    'watch for operations': Mutation(
+        _IN + 'activity.py', 'return self._watched == instance_uuid',
+        'return True', 'test_attach_in_flight_keeps_its_vf_and_revives_no_'
+        'request'),
+    'second look at a surplus': Mutation(
+        _IN + 'resources.py', 'SETTLING_TIME = 5', 'SETTLING_TIME = 0',
+        'test_qos_raise_in_flight_2_30'),
 }
 
 

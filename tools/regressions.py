@@ -47,31 +47,38 @@ SUITES = {
 }
 
 
-def _modules(root: pathlib.Path, kind: str) -> suites.Modules:
+def _modules(root: pathlib.Path, kind: str, whole: bool) -> suites.Modules:
     files = []
-    for name in SUITES[kind]:
+    for name in ('',) if whole else SUITES[kind]:
         path = root / 'nova/tests' / kind / name
         files += sorted(path.rglob('test_*.py')) if path.is_dir() else [path]
     return {
         suites.module_name(file.relative_to(root).as_posix()): ''
         for file in files
-        if not (suites.CHECKOUT / file.relative_to(root)).exists()}
+        if not (suites.CHECKOUT / file.relative_to(root)).exists() and
+        # It tests Nova's own style checks, and needs flake8.
+        file.name != 'test_hacking.py'}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(
         prog='./run regressions', description=__doc__)
     parser.add_argument('--only', choices=SUITES)
-    only = parser.parse_args().only
+    parser.add_argument(
+        '--whole', action='store_true',
+        help='run the whole suites, which takes about 80 minutes of CPU')
+    parser.add_argument(
+        '--stable', action='store_true', help='apply only the stable part')
+    args = parser.parse_args()
 
     # The sample tests read files that only the source archive has.
     patched = tree.unpack(suites.TREES / 'regressions')
-    installer.apply(commands.plan_for(patched))
+    installer.apply(commands.plan_for(patched, args.stable))
     stock = tree.unpack(suites.TREES / 'regressions-stock')
     ok = True
-    for kind in [only] if only else SUITES:
+    for kind in [args.only] if args.only else SUITES:
         print(f"== Nova's {kind} tests, patched", flush=True)
-        modules = _modules(patched.root, kind)
+        modules = _modules(patched.root, kind, args.whole)
         results = suites.run(patched.root, modules, quiet=True)
         print(results, flush=True)
         new = set(results.failed)

@@ -1,61 +1,107 @@
-# Licensed under the Apache License, Version 2.0 (the "License"); you may
-# not use this file except in compliance with the License. You may obtain
-# a copy of the License at
-#
-#      http://www.apache.org/licenses/LICENSE-2.0
-#
-# Unless required by applicable law or agreed to in writing, software
-# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
-# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
-# License for the specific language governing permissions and limitations
-# under the License.
+# SPDX-License-Identifier: Apache-2.0
 
-"""Forget the deleted ports of an instance that no compute host looks after.
+"""Forget the dead ports of an instance that no compute host looks after.
 
-nova-api drops the events of an offloaded instance, and a host that is down
-handles none. The scheduler would then refuse the instance for good.
+The scheduler asks Neutron about each cached port, and fails on a deleted one.
+An offloaded instance, or one whose host is down, would be refused for good.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+import contextlib
+import typing as ty
+
 from oslo_log import log as logging
 
-from nova import context as nova_context
+from nova.compute.interfaces import activity
+from nova.compute.interfaces import leftovers
+from nova.compute.interfaces import proof
+import nova.conf
+from nova import exception
 from nova.network import neutron
 from nova.network import port_presence
 from nova import objects
+from nova import servicegroup
 
+CONF = nova.conf.CONF
 LOG = logging.getLogger(__name__)
 
 
-def forget(
-    network_api: neutron.API, context: nova_context.RequestContext,
-    instance: objects.Instance,
-) -> None:
-    """Drop them from the info cache, as the new host's refresh would.
+def _vif(instance: objects.Instance, port_id: str | None) -> ty.Any:
+    return {vif['id']: vif for vif in instance.get_network_info()}.get(port_id)
 
-    That host finds the rest by the rows. This raises nothing.
+
+@activity.guard()
+def forget_on_event(
+    instances: dict[str, objects.Instance], events: list[dict[str, ty.Any]],
+) -> None:
+    """Follow nova-api's dispatch of a batch of external events."""
+    ports = port_presence.Ports()
+    for event in events:
+        instance = instances.get(event['server_uuid'])
+        if not (event['name'] == 'network-vif-deleted' and instance and
+                not instance.task_state and _vif(instance, event.get('tag'))):
+            continue
+        # A host that is up writes the cache itself, under a lock of its own.
+        if instance.host and servicegroup.API().service_is_up(
+            objects.Service.get_by_compute_host(
+                instance._context, instance.host)
+        ):
+            continue
+        dead = proof.judge(ports, event['tag'], proof.Proof.EVENT)
+        if dead:
+            _forget(dead, instance.uuid, instance._context)
+
+
+@contextlib.contextmanager
+def scheduling(instance: objects.Instance) -> Iterator[None]:
+    """Surround the scheduling of an unshelve or an evacuation.
+
+    If it fails on a port that is provably dead, the next try succeeds.
     """
     try:
-        cached = {vif['id'] for vif in instance.get_network_info()}
-        if not cached:
-            return
-        client = neutron.get_client(context, admin=True)
-        listed = port_presence.list_ports(client, cached)
-        for vif in instance.get_network_info():
-            if vif['id'] in listed:
-                continue
-            presence, _port = port_presence.check(
-                client, vif['id'], instance.uuid)
-            # The ports of an offloaded instance have no host to show, but
-            # only the right Neutron lists any of them.
-            if presence is port_presence.Presence.GONE and (
-                    listed or port_presence.is_network_witness(
-                        client, vif['network']['id'])):
-                LOG.info('Forgetting deleted port %s', vif['id'],
-                         instance=instance)
-                neutron.drop_from_cache(
-                    network_api, context, instance, vif['id'])
-    except Exception as exc:
-        LOG.warning('Could not check for deleted ports: %r', exc,
-                    instance=instance)
+        yield
+    except exception.PortNotFound:
+        if CONF.compute.orphaned_interface_action == 'reap':
+            _forget_outlived(instance)
+        raise
+
+
+@activity.guard()
+def _forget_outlived(instance: objects.Instance) -> None:
+    ports = port_presence.Ports()
+    cached = {vif['id'] for vif in instance.get_network_info()}
+    rows = [row for row in objects.VirtualInterfaceList.get_by_instance_uuid(
+        instance._context, instance.uuid) if row.uuid in cached]
+    created = proof.creation_times(ports.among(row.uuid for row in rows))
+    # P is older than its row. The attach of Q rebuilt the cache, and would
+    # have dropped P. So if both are cached, P was seen alive after Q was made.
+    for row in rows:
+        if row.uuid not in created and proof.younger_port_survives(
+                ports, row.uuid, row.created_at.timestamp(), created):
+            dead = proof.judge(ports, row.uuid, proof.Proof.YOUNGER_PORT)
+            if dead:
+                _forget(dead, instance.uuid, instance._context, busy=True)
+
+
+def _forget(
+    dead: proof.Dead, instance_uuid: str, context: ty.Any, busy: bool = False,
+) -> None:
+    """:param busy: whether the task state is the caller's own"""
+    instance = objects.Instance.get_by_uuid(
+        context, instance_uuid, expected_attrs=['info_cache'])
+    vif = _vif(instance, dead.port_id)
+    if vif is None or (instance.task_state and not busy):
+        return
+    LOG.info('Forgetting deleted port %s (proof: %s)', dead.port_id,
+             dead.proof.value, instance=instance)
+    neutron.API().remove_cached_vif(context, instance, vif)
+    # A host that comes back needs the row and the request to free a VF.
+    if instance.host and leftovers.is_vf(vif):
+        return
+    leftovers.drop_device_metadata(dead, instance)
+    leftovers.drop_pci_requests(dead, instance)
+    row = objects.VirtualInterface.get_by_uuid(context, dead.port_id)
+    if row and row.instance_uuid == instance.uuid:
+        row.destroy()

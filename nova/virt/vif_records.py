@@ -1,31 +1,18 @@
-# Licensed under the Apache License, Version 2.0 (the "License"); you may
-# not use this file except in compliance with the License. You may obtain
-# a copy of the License at
-#
-#      http://www.apache.org/licenses/LICENSE-2.0
-#
-# Unless required by applicable law or agreed to in writing, software
-# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
-# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
-# License for the specific language governing permissions and limitations
-# under the License.
+# SPDX-License-Identifier: Apache-2.0
 
-"""This host's record of the VIFs that it has plugged.
+"""This host's record of each VIF that it has plugged for an instance.
 
 Unplugging needs the VIF model. Once a port is deleted Neutron cannot supply
 it, and any refresh drops it from the info cache, so the host keeps a copy.
-Only the methods of VIFRecords change a record.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
 import contextlib
 import dataclasses
-import enum
 import os
 import pathlib
-import time
+import threading
 import typing as ty
 from urllib import parse
 
@@ -41,40 +28,32 @@ LOG = logging.getLogger(__name__)
 
 VERSION = 1
 MAX_FILE_SIZE = 1024 * 1024
+# A VIF of these types cannot be plugged, nor say what to unplug.
+NOT_BOUND = (None, network_model.VIF_TYPE_UNBOUND,
+             network_model.VIF_TYPE_BINDING_FAILED)
+# What reading a damaged file, or one of another shape, can raise.
+BAD_FILE = (OSError, ValueError, LookupError, TypeError, AttributeError,
+            RecursionError)
 
 
-class State(enum.Enum):
-    TRACKED = 'the port is watched, and nothing is known to be plugged'
-    PLUGGED = 'the VIF was plugged'
-    UNFINISHED = 'an attach or a detach is in flight, or has left something'
-    DELETED_PLUGGED = 'the port is reported as deleted, and was plugged'
-    DELETED = 'the port is reported as deleted'
-
-
-class Stage(enum.Enum):
-    """How far an unfinished attach or detach has come."""
-
-    CLAIMING = 'claiming'  # An attach may have claimed resources.
-    BINDING = 'binding'  # It may have bound the user's port.
-    CREATED = 'created'  # It has created a port, and may have bound it.
-    REMOVING = 'removing'  # A detach has asked the guest for the NIC.
-    DETACHING = 'detaching'  # The NIC has left. The port may be bound.
-    DETACHED = 'detached'  # The port has been unbound or deleted.
-
-
-@dataclasses.dataclass(eq=False)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Record:
-    """What is known of one port. Each transition makes a new Record."""
-
     instance_uuid: str
     port_id: str
     # Kept as text, which takes a fraction of the model's memory.
     vif_json: str = 'null'
-    gone: bool = False
-    stage: Stage | None = None
-    since: float = dataclasses.field(default_factory=time.time)
-    # When the driver unplugged the VIF, if it has since the plug. Not stored.
-    unplugged: float | None = None
+    # How we know that the port was deleted: the value of a proof.Proof.
+    proof: str | None = None
+    # Where an older release saw an attach or a detach stop. Only reported.
+    stage: str | None = None
+    # The next two are not stored.
+    unplugged: bool = False
+    # Since when sweeps have not found the port, by time.monotonic().
+    missing_since: float | None = None
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.instance_uuid, self.port_id
 
     @property
     def vif(self) -> network_model.VIF | None:
@@ -82,17 +61,12 @@ class Record:
         return None if vif is None else network_model.VIF.hydrate(vif)
 
     @property
-    def state(self) -> State:
-        plugged = self.vif_json != 'null'
-        if self.gone:
-            return State.DELETED_PLUGGED if plugged else State.DELETED
-        if self.stage:
-            return State.UNFINISHED
-        return State.PLUGGED if plugged else State.TRACKED
+    def has_vif(self) -> bool:
+        return self.vif_json != 'null'
 
     @property
-    def needs_teardown(self) -> bool:
-        return self.gone or self.stage is not None
+    def is_pending(self) -> bool:
+        return bool(self.proof or self.stage or self.missing_since)
 
 
 def directory(host: str) -> pathlib.Path:
@@ -100,188 +74,113 @@ def directory(host: str) -> pathlib.Path:
     return pathlib.Path(CONF.state_path, 'vifs', host)
 
 
-def _read(path: pathlib.Path) -> Record:
-    stat = path.stat()
-    if stat.st_size > MAX_FILE_SIZE:
-        raise ValueError('it is larger than %d bytes' % MAX_FILE_SIZE)
+def read_json(path: pathlib.Path, limit: int = MAX_FILE_SIZE) -> ty.Any:
+    """Read a file of this host's folder, or raise one of BAD_FILE."""
+    if path.stat().st_size > limit:
+        raise ValueError('it is larger than %d bytes' % limit)
     data = jsonutils.loads(path.read_text(encoding='utf-8-sig'))
     if data['version'] != VERSION:
         raise ValueError('its version, %r, is unknown' % data['version'])
-    record = Record(
-        path.parent.name, parse.unquote(path.stem),
-        jsonutils.dumps(data['vif']), data['gone'] is True,
-        Stage(data['stage']) if 'stage' in data else None, stat.st_mtime)
-    vif = record.vif
-    if vif is not None and (vif['id'] != record.port_id or not vif['network']):
-        raise ValueError('it has no whole VIF of this port')
-    return record
+    return data
 
 
-def _write(path: pathlib.Path, record: Record | None) -> None:
-    if record is None:
-        path.unlink(missing_ok=True)
-        return
-    data = {'version': VERSION, 'gone': record.gone, 'vif': record.vif}
-    if record.stage:
-        data['stage'] = record.stage.value
-    # No fsync: after a power cut every VIF is plugged anew.
+def write_json(path: pathlib.Path, **data: ty.Any) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_suffix('.partial')
-    partial.write_text(jsonutils.dumps(data), encoding='utf-8')
+    partial.write_text(
+        jsonutils.dumps({'version': VERSION, **data}), encoding='utf-8')
+    partial.chmod(0o644)
     os.replace(partial, path)
 
 
-def _lock(port_id: str) -> ty.ContextManager:
-    """One for each port, so that a slow disk or unplug delays no other."""
-    return lockutils.lock('vif-record-%s' % port_id)
+def plug_lock(port_id: str, blocking: bool = True) -> ty.ContextManager:
+    """Keep the unplug of a leftover from undoing a new plug of its port."""
+    return lockutils.lock('vif-plug-%s' % port_id, blocking=blocking)
 
 
 class VIFRecords:
-    """Records in memory, written through to disk once load() was called.
+    """The records, in memory. Only save() touches the disk after load()."""
 
-    Trouble with the disk is only logged: it must not fail a boot or an
-    attach, and memory serves until the next restart. A transition that takes
-    a Record does nothing unless that is still the port's record.
-    """
+    def __init__(self, host: str) -> None:
+        self._host = host
+        self._lock = threading.Lock()
+        self._records: dict[str, dict[str, Record]] = {}
+        self._unsaved: set[tuple[str, str]] = set()
 
-    def __init__(self) -> None:
-        self._directory: pathlib.Path | None = None
-        # By port id. A host's devices are named after their port, so a port
-        # is plugged for one instance at a time.
-        self._records: dict[str, Record] = {}
-
-    def load(self, host: str) -> None:
-        self._directory = directory(host)
-        records = []
-        for path in self._directory.glob('*/*.json'):
+    def load(self) -> None:
+        for path in directory(self._host).glob('*/*.json'):
             try:
-                records.append(_read(path))
-            except Exception as exc:
-                LOG.warning('Ignoring the VIF record %(path)s: %(error)r',
-                            {'path': path, 'error': exc})
-        # Where two instances have a record of one port, a plug counts most.
-        for record in sorted(records, key=lambda r: r.state is State.PLUGGED):
-            self._records[record.port_id] = record
+                # Not its "gone": older releases set that with no proof.
+                data = read_json(path)
+                record = Record(
+                    path.parent.name, parse.unquote(path.stem),
+                    jsonutils.dumps(data['vif']), data.get('proof'),
+                    data.get('stage'))
+                vif = record.vif
+                if vif and (vif['id'] != record.port_id or not vif['network']):
+                    raise ValueError('it has no whole VIF of this port')
+            except BAD_FILE as exc:
+                LOG.warning('Ignoring the VIF record %s: %r', path, exc)
+            else:
+                self._records.setdefault(
+                    record.instance_uuid, {})[record.port_id] = record
+
+    def save(self) -> None:
+        """Write what has changed. What a failure leaves is tried next time."""
+        for uuid, port_id in list(self._unsaved):
+            record = self.get(uuid, port_id)
+            path = directory(self._host).joinpath(
+                uuid, parse.quote(port_id, safe='') + '.json')
+            if record:
+                optional = {'proof': record.proof, 'stage': record.stage}
+                write_json(path, vif=record.vif, gone=bool(record.proof),
+                           **{k: v for k, v in optional.items() if v})
+            else:
+                path.unlink(missing_ok=True)
+                with contextlib.suppress(OSError):  # It has other records.
+                    path.parent.rmdir()
+            with self._lock:
+                if self.get(uuid, port_id) is record:
+                    self._unsaved.discard((uuid, port_id))
 
     def get(self, instance_uuid: str, port_id: str) -> Record | None:
-        record = self._records.get(port_id)
-        if record and record.instance_uuid == instance_uuid:
-            return record
-        return None
-
-    def all(self) -> list[Record]:
-        return list(self._records.values())
+        return self._records.get(instance_uuid, {}).get(port_id)
 
     def of(self, instance_uuid: str) -> list[Record]:
-        return [record for record in self.all()
-                if record.instance_uuid == instance_uuid]
+        return list(self._records.get(instance_uuid, {}).values())
 
-    def track(self, instance_uuid: str, port_id: str) -> None:
-        """Watch a port, unless it has a record."""
-        with _lock(port_id):
-            if port_id not in self._records:
-                self._put(port_id, Record(instance_uuid, port_id))
+    def all(self) -> list[Record]:
+        return [record for uuid in list(self._records)
+                for record in self.of(uuid)]
 
-    def plugging(self, instance_uuid: str, vif: network_model.VIF) -> None:
-        """Note a plug. A mark outlives it, and so does a stage."""
-        # A VIF that is not bound cannot be plugged, nor say what to unplug.
-        if vif['type'] in (None, network_model.VIF_TYPE_UNBOUND,
-                           network_model.VIF_TYPE_BINDING_FAILED):
-            return
-        with _lock(vif['id']):
-            new = Record(instance_uuid, vif['id'], jsonutils.dumps(vif))
-            old = self.get(instance_uuid, vif['id'])
-            if old:
-                # But a guest that is rebuilt with a NIC that it had refused
-                # to give up has a working NIC again.
-                mended = old.stage is Stage.REMOVING and old.unplugged
-                new.gone, new.stage = old.gone, None if mended else old.stage
-            self._put(vif['id'], new)
+    def put(self, instance_uuid: str, port_id: str, **changes: ty.Any) -> None:
+        """Change a record, making it first if there is none."""
+        with self._lock:
+            old = self.get(instance_uuid, port_id)
+            if changes or not old:
+                self._store(old or Record(instance_uuid, port_id), changes)
 
-    def unplugged(self, instance_uuid: str, vif: network_model.VIF) -> None:
-        """Note an unplug. The guest may still have the NIC."""
-        record = self.get(instance_uuid, vif['id'])
-        if record:
-            record.unplugged = time.time()
-
-    def reach(
-        self, instance_uuid: str, port_id: str, stage: Stage | None,
-    ) -> None:
-        """Note how far a request has come. None leaves nothing to undo."""
-        self.track(instance_uuid, port_id)
-        with _lock(port_id):
-            self._change(self.get(instance_uuid, port_id), stage=stage)
-
-    def mark(self, instance_uuid: str, port_id: str) -> None:
-        """Note that the port is reported as deleted."""
-        self.track(instance_uuid, port_id)
-        with _lock(port_id):
-            record = self.get(instance_uuid, port_id)
-            if record and not record.gone:
-                self._change(record, gone=True)
-
-    def mark_if_current(self, record: Record) -> bool:
-        """Mark the port, unless it was plugged since this was read."""
-        with _lock(record.port_id):
-            return self._change(record, gone=True)
-
-    def withdraw(self, record: Record) -> bool:
-        """Take back the mark, or else the stage: the port is in use."""
-        stage = record.stage if record.gone else None
-        with _lock(record.port_id):
-            return self._change(record, gone=False, stage=stage)
-
-    def identify(self, instance_uuid: str, vif: network_model.VIF) -> None:
-        """Add the VIF to a record that has none."""
-        with _lock(vif['id']):
-            record = self.get(instance_uuid, vif['id'])
-            if record and not record.vif:
-                self._change(record, vif_json=jsonutils.dumps(vif))
-
-    def release(
-        self, record: Record, unplug: Callable[[], None] | None = None,
-    ) -> bool:
-        """Drop a record, once the NIC and the plug are shown to be gone.
-
-        :param unplug: called first. No plug of the port can begin meanwhile.
-        """
-        with _lock(record.port_id):
-            if self._records.get(record.port_id) is not record:
+    def update(self, record: Record, **changes: ty.Any) -> bool:
+        """Change a record, unless it has changed since it was read."""
+        with self._lock:
+            if self.get(*record.key) is not record:
                 return False
-            if unplug:
-                unplug()
-            self._put(record.port_id, None)
+            self._store(record, changes)
             return True
 
-    def _change(self, record: Record | None, **changes: ty.Any) -> bool:
-        if record is None or self._records.get(record.port_id) is not record:
-            return False
-        self._put(record.port_id, dataclasses.replace(
-            record, since=time.time(), **changes))
-        return True
+    def drop(self, record: Record) -> bool:
+        """Drop a record, unless it has changed since it was read."""
+        uuid = record.instance_uuid
+        with self._lock:
+            if self.get(uuid, record.port_id) is not record:
+                return False
+            del self._records[uuid][record.port_id]
+            if not self._records[uuid]:
+                del self._records[uuid]
+            self._unsaved.add(record.key)
+            return True
 
-    def _put(self, port_id: str, record: Record | None) -> None:
-        old = self._records.get(port_id)
-        if record:
-            self._records[port_id] = record
-            self._store(record.instance_uuid, port_id, record)
-        else:
-            del self._records[port_id]
-        if old and not self.get(old.instance_uuid, port_id):
-            self._store(old.instance_uuid, port_id, None)
-
-    def _store(
-        self, instance_uuid: str, port_id: str, record: Record | None,
-    ) -> None:
-        if self._directory is None:
-            return
-        folder = self._directory / instance_uuid
-        try:
-            _write(folder / (parse.quote(port_id, safe='') + '.json'), record)
-        except OSError as exc:
-            LOG.warning('Could not update the VIF record of port %(port)s: '
-                        '%(error)s', {'port': port_id, 'error': exc},
-                        instance_uuid=instance_uuid)
-        if not self.of(instance_uuid):
-            with contextlib.suppress(OSError):
-                folder.rmdir()
+    def _store(self, record: Record, changes: dict[str, ty.Any]) -> None:
+        self._records.setdefault(record.instance_uuid, {})[record.port_id] = (
+            dataclasses.replace(record, **changes))
+        self._unsaved.add(record.key)

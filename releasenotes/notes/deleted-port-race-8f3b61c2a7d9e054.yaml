@@ -1,10 +1,10 @@
 ---
 fixes:
   - |
-    An interface attach now ends by asking Neutron for its port. If the port
-    has been deleted by then, the attach fails, and the NIC is removed from the
-    guest in the background. It could stay before, with no API to show it.
-    The attach stands unless Neutron says that the port is gone.
+    A port that is deleted while it is being attached no longer leaves a NIC in
+    the guest, with no API to show or remove it. An attach now ends by asking
+    Neutron for its port. If that is gone, the attach fails and the NIC is
+    removed in the background. Any other answer leaves the attach standing.
 
     As for any deleted port, the removal is not retried, and the port's PCI
     device and placement allocation stay with the instance. Detaching a port

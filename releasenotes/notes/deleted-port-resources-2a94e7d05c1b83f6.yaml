@@ -1,19 +1,23 @@
 ---
-fixes:
+features:
   - |
-    When an attached port is deleted in Neutron, its minimum bandwidth and
-    packet rate allocations, its PCI device, its accelerator request, its
-    ``virtual_interfaces`` row and its device metadata are now released. They
-    used to stay until the instance was deleted. If the guest refuses to give
-    up the NIC, or the instance is suspended, rescued or moving, the compute
-    service tries again until it succeeds.
-  - |
-    A ``network-vif-deleted`` event for a port that Neutron still has no
-    longer removes its NIC.
-  - |
-    A live migration no longer fails on the NIC of a deleted port.
+    With the libvirt driver, the compute service now collects what a deleted
+    port leaves behind: its NIC, host plug, ``virtual_interfaces`` row,
+    metadata, PCI device, allocation and accelerator request. It also looks for
+    ports whose event was lost. See the options
+    ``[compute] orphaned_interface_action``, ``orphaned_interface_interval``
+    and ``orphaned_interface_limit``.
 upgrade:
   - |
-    The compute service now keeps a small file for each plugged VIF under
-    ``$state_path/vifs``. It creates them when it starts, so no action is
-    needed.
+    A port that Neutron lacks, with no proof that it was deleted, is logged and
+    left whole until an operator approves its removal. That includes every port
+    that was deleted before this release. The troubleshooting guide has the
+    steps. The service keeps its records in ``$state_path/vifs``, which should
+    outlive a restart.
+fixes:
+  - |
+    A build or a move no longer waits for the ``network-vif-plugged`` event of
+    a port that Neutron has reported as deleted.
+  - |
+    An attach whose port is deleted during the bind now releases its PCI device
+    and allocation, and fails with 404.

@@ -128,10 +128,6 @@ class EditsTest(base.TestCase):
             edited(edit, 'try:\n    f()\nexcept B:\n    g()\n'))
         self.assertRefuses('expected one try', edited, edit, 'f()\n')
 
-    def test_decorate_is_innermost(self):
-        self.check(
-            e.Decorate('', 'A.one', '@new'), '@first\n', '@first\n    @new\n')
-
     def test_replace_body_drops_its_comments(self):
         self.check(
             e.ReplaceBody('', 'A.two', 'new()'),
@@ -157,28 +153,17 @@ class EditsTest(base.TestCase):
     def test_rename_after_a_wide_character(self):
         self.check(e.Rename('', 'A.one', 'a.Old', 'b.New'), 'a.Old', 'b.New')
 
-    def test_remove_import(self):
-        self.check(
-            e.RemoveImport('', 'from nova import a'),
-            'from nova import a\n', '')
-        self.check(
-            e.RemoveImport('', 'from oslo_log import log'),
-            'from oslo_log import log\n\n', '')
-
     def test_replace(self):
         self.check(e.Replace('', 'A.one', e.Return(), 'go()'),
                    'return 1', 'go()')
         self.check(e.Replace('', 'A.one', e.Return(), ''),
                    '        return 1\n', '')
 
-    def test_replace_header_keeps_the_body_and_its_comment(self):
-        text = 'def f():\n    with a(1,\n           2):\n        # Why.\n'
+    def test_replace_mock(self):
+        text = "def f():\n    use(patch(\n        'a.b', x=1), patch('c'))\n"
         self.assertEqual(
-            'def f():\n    with b():\n        # Why.\n        go()\n',
-            edited(e.ReplaceHeader('', 'f', e.Call('a'), 'with b():'),
-                   text + '        go()\n'))
-        self.assertRefuses('expected a block', edited, e.ReplaceHeader(
-            '', 'A.one', e.Return(), 'with b():'))
+            "def f():\n    use(new(), patch('c'))\n",
+            edited(e.ReplaceMock('', 'f', 'a.b', 'new()'), text))
 
     def test_split(self):
         self.check(

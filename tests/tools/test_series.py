@@ -27,17 +27,13 @@ def commit(size, stable=False, sha=''):
 
 class SizeTest(testtools.TestCase):
 
-    def test_at_the_limits(self):
+    def test_only_the_stable_part_has_a_limit(self):
         self.assertEqual([], commits.too_large(
-            [commit(100, True), commit(50, True), commit(300), commit(300)]))
+            [commit(49, True), commit(50, True), commit(3000)]))
 
     def test_stable_commits_are_added_up(self):
-        [problem] = commits.too_large([commit(100, True), commit(51, True)])
-        self.assertIn('the stable part: adds 151', problem)
-
-    def test_other_commit(self):
-        [problem] = commits.too_large([commit(301)])
-        self.assertIn('step: adds 301', problem)
+        [problem] = commits.too_large([commit(50, True), commit(50, True)])
+        self.assertIn('the stable part adds 100', problem)
 
 
 class BackportTest(testtools.TestCase):

@@ -24,7 +24,7 @@ from vifguard.patching import tree
 
 def _is_documented(diff: str) -> bool:
     """Spot the one conflict with a branch that lacks Nova's a15707e679."""
-    return diff.count('<<<<<<<') == 1 and 'neutron.drop_from_cache' in (
+    return diff.count('<<<<<<<') == 1 and 'remove_cached_vif' in (
         diff.partition('<<<<<<<')[2].partition('>>>>>>>')[0])
 
 

@@ -25,8 +25,8 @@ from vifguard.patching import series
 from vifguard.patching import tree
 
 AUTHOR = ('Series check', 'series@example.invalid')
-#: Added production lines: of the stable part in all, and of any other commit.
-STABLE_LIMIT, LIMIT = 150, 300
+#: Added production lines. 95% of Nova's backports are within this.
+STABLE_LIMIT = 99
 
 
 class Commit(ty.NamedTuple):
@@ -86,10 +86,7 @@ def stable_size(commits: ty.Sequence[Commit]) -> int:
 
 
 def too_large(commits: ty.Sequence[Commit]) -> ty.List[str]:
-    sizes = [
-        ('the stable part', stable_size(commits), STABLE_LIMIT),
-        *((commit, commit.size, LIMIT) for commit in commits
-          if not commit.stable)]
-    return [
-        f'{name}: adds {size} production lines, and the limit is {limit}'
-        for name, size, limit in sizes if size > limit]
+    size = stable_size(commits)
+    return [] if size <= STABLE_LIMIT else [
+        f'the stable part adds {size} production lines, and the limit is '
+        f'{STABLE_LIMIT}']

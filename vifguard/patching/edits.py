@@ -80,12 +80,6 @@ class Return(Anchor):
         return isinstance(node, ast.Return)
 
 
-@dataclasses.dataclass(frozen=True)
-class Delete(Anchor):
-    def matches(self, node: ast.AST) -> bool:
-        return isinstance(node, ast.Delete)
-
-
 class Edge(enum.Enum):
     START = 'after the docstring'
     END = 'after the last statement'
@@ -235,19 +229,6 @@ class Catch(Edit):
 
 
 @dataclasses.dataclass(frozen=True)
-class Decorate(Edit):
-    """Add a decorator, as the innermost."""
-
-    where: str
-    code: str
-
-    def apply(self, file: source.Source) -> bytes:
-        node = file.definition(self.where)
-        at = node.lineno - 1
-        return file.splice(at, at, file.format(self.code, file.indent(node)))
-
-
-@dataclasses.dataclass(frozen=True)
 class ReplaceBody(Edit):
     """Replace a body. Its docstring stays, unless the code brings one."""
 
@@ -295,17 +276,13 @@ class Remove(Edit):
         return file.without(file.definition(self.where))
 
 
-@dataclasses.dataclass(frozen=True)
-class RemoveImport(Edit):
-    """Remove an import that other edits leave unused."""
-
-    code: str
-
-    def apply(self, file: source.Source) -> bytes:
-        wanted = ast.dump(ast.parse(self.code).body[0])
-        return file.without(file.only(
-            [n for n in _imports(file.module) if ast.dump(n) == wanted],
-            repr(self.code)))
+def _replace_expression(
+    file: source.Source, code: str, node: ast.expr,
+) -> bytes:
+    start, end = node.lineno - 1, ty.cast(int, node.end_lineno)
+    return file.splice(start, end, [
+        file.lines[start][:node.col_offset], code.encode(),
+        file.lines[end - 1][node.end_col_offset:]])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -317,15 +294,11 @@ class Rename(Edit):
     new: str
 
     def apply(self, file: source.Source) -> bytes:
-        node = file.only(
+        return _replace_expression(file, self.new, file.only(
             [node for node in ast.walk(file.scope(self.where))
              if isinstance(node, (ast.Name, ast.Attribute)) and
              source.dotted(node) == self.old],
-            f'{self.old} in {self.where or "the module"}')
-        start, end = node.lineno - 1, ty.cast(int, node.end_lineno)
-        return file.splice(start, end, [
-            file.lines[start][:node.col_offset], self.new.encode(),
-            file.lines[end - 1][node.end_col_offset:]])
+            f'{self.old} in {self.where or "the module"}'))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -343,20 +316,19 @@ class Replace(Edit):
 
 
 @dataclasses.dataclass(frozen=True)
-class ReplaceHeader(Edit):
-    """Replace the header of a 'for' or a 'with', and keep its body."""
+class ReplaceMock(Edit):
+    """Replace the one call in a test whose first argument is this text."""
 
     where: str
-    anchor: Anchor
+    target: str
     code: str
 
     def apply(self, file: source.Source) -> bytes:
-        node = self.anchor.find(file, self.where)
-        if not isinstance(node, (ast.For, ast.With)):
-            raise source.Mismatch(
-                f'{self.path}: expected a block at line {node.lineno}')
-        return file.splice(node.lineno - 1, file.first_line(node.body[0]),
-                           file.format(self.code, file.indent(node)))
+        return _replace_expression(file, self.code, file.only(
+            [node for node in ast.walk(file.scope(self.where))
+             if isinstance(node, ast.Call) and node.args and
+             getattr(node.args[0], 'value', None) == self.target],
+            f'mock of {self.target} in {self.where}'))
 
 
 @dataclasses.dataclass(frozen=True)

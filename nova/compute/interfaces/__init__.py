@@ -1,18 +1,7 @@
-# Licensed under the Apache License, Version 2.0 (the "License"); you may
-# not use this file except in compliance with the License. You may obtain
-# a copy of the License at
-#
-#      http://www.apache.org/licenses/LICENSE-2.0
-#
-# Unless required by applicable law or agreed to in writing, software
-# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
-# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
-# License for the specific language governing permissions and limitations
-# under the License.
+# SPDX-License-Identifier: Apache-2.0
 
-"""Leave nothing behind of a deleted port, or of a failed attach or detach.
+"""Collect what a deleted port leaves behind once Nova's own code has run.
 
-Whatever notices one only notes it in the host's VIF records. One teardown, in
-the background and under the port's lock, then asks Neutron and removes what
-is left. Start reading at manager.py and teardown.py.
+proof.py decides that a port is dead, and plan.py what may be removed now.
+Nothing in this package writes to Neutron, or waits for a guest.
 """

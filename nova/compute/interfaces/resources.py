@@ -1,232 +1,196 @@
-# Licensed under the Apache License, Version 2.0 (the "License"); you may
-# not use this file except in compliance with the License. You may obtain
-# a copy of the License at
-#
-#      http://www.apache.org/licenses/LICENSE-2.0
-#
-# Unless required by applicable law or agreed to in writing, software
-# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
-# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
-# License for the specific language governing permissions and limitations
-# under the License.
+# SPDX-License-Identifier: Apache-2.0
 
-"""Release what nova holds for a port whose NIC has left the guest."""
+"""Release a dead port's share of Placement, and its accelerator request.
+
+What a deleted port asked for is lost with it. So instead of subtracting, this
+works out what the instance's other ports need, and releases the surplus on
+the providers that the port named. That is safe to repeat.
+"""
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Iterator
-import contextlib
+import functools
+import time
 import typing as ty
 
-from oslo_concurrency import lockutils
-from oslo_log import log as logging
+from keystoneauth1 import loading as ks_loading
 
-from nova.compute.interfaces import allocations
-from nova.compute.interfaces import locks
-from nova.compute.interfaces import servers
-from nova.compute.interfaces import tasks
-from nova.compute import resource_tracker
+from nova.accelerator import cyborg
+from nova.compute.interfaces import activity
+from nova.compute.interfaces import plan
+from nova.compute.interfaces import proof
+import nova.conf
 from nova import context as nova_context
-from nova.i18n import _
+from nova.network import constants
+from nova.network import model as network_model
 from nova.network import neutron
 from nova.network import port_presence
 from nova import objects
-from nova.virt import driver as virt_driver
-from nova.virt import vif_records
+from nova.scheduler.client import report
 
-LOG = logging.getLogger(__name__)
+CONF = nova.conf.CONF
+
+# Bandwidth and packet rate.
+PORT_RESOURCE_PREFIXES = ('NET_BW_', 'NET_PACKET_RATE_')
+NEEDS = ('id', constants.RESOURCE_REQUEST, constants.BINDING_PROFILE)
+# When a port's QoS policy changes, Neutron raises the allocation first and
+# commits the port after. In between, that looks like surplus. So a surplus
+# must stay the same for this many seconds.
+SETTLING_TIME = 5
+
+Amounts = ty.Dict[ty.Tuple[str, str], int]
 
 
-def _profile(record: vif_records.Record) -> dict[str, ty.Any]:
-    vif = record.vif
-    return (vif and vif['profile']) or {}
+def providers(vif: network_model.VIF) -> set[str]:
+    placed = (vif['profile'] or {}).get(constants.ALLOCATION) or {}
+    return {placed} if isinstance(placed, str) else set(placed.values())
 
 
-def _prune_device_metadata(
-    context: nova_context.RequestContext, instance_uuid: str,
-    rows: list[objects.VirtualInterface],
-) -> None:
-    """Keep only the NICs' entries that were built from one of these rows.
+def _needs(
+    port: port_presence.Port,
+) -> Iterator[tuple[str | None, dict[str, int]]]:
+    """Yield the provider and the resources of each of a port's groups."""
+    # An admin gets the key even for a port that asks for nothing.
+    if constants.RESOURCE_REQUEST not in port:
+        raise plan.Wait(plan.Cause.NEUTRON_UNKNOWN,
+                        'Neutron did not say what the other ports need.')
+    request = port[constants.RESOURCE_REQUEST] or {}
+    placed = neutron.get_binding_profile(port).get(constants.ALLOCATION)
+    if constants.REQUEST_GROUPS in request:
+        by_group = placed if isinstance(placed, dict) else {}
+        for group in request[constants.REQUEST_GROUPS]:
+            yield by_group.get(group['id']), group['resources']
+    elif request:
+        yield placed if isinstance(placed, str) else None, request['resources']
 
-    An entry does not name its port, and an attach can save it back after a
-    detach has deleted the row that had its MAC.
-    """
-    living = [(row.address, [row.tag] if row.tag else []) for row in rows]
 
-    def load_pruned() -> objects.Instance | None:
-        instance = objects.Instance.get_by_uuid(
-            context, instance_uuid, expected_attrs=['device_metadata'])
-        old = instance.device_metadata and instance.device_metadata.devices
-        new = [
-            device for device in old or []
-            if not isinstance(device, objects.NetworkInterfaceMetadata) or
-            (device.mac, device.tags if 'tags' in device else []) in living]
-        if len(new) == len(old or []):
-            return None
-        instance.device_metadata = objects.InstanceDeviceMetadata(devices=new)
-        return instance
+def surplus(
+    allocations: dict[str, ty.Any], held: Amounts,
+    ports: ty.Iterable[port_presence.Port],
+) -> Amounts:
+    """Return how much more is held than these ports need."""
+    needed: collections.Counter = collections.Counter()
+    for port in ports:
+        for provider, resources in _needs(port):
+            # The port can name a provider of the instance's former host.
+            provider = provider if provider in allocations else None
+            for rc, amount in resources.items():
+                needed[provider, rc] += amount
+    # A need whose provider is not known is kept on each of them.
+    return {(provider, rc): amount - needed[provider, rc] - needed[None, rc]
+            for (provider, rc), amount in held.items()}
 
-    if load_pruned():
-        # A volume attach saves the same field under this lock, and sets no
-        # task state. If it has the lock, this raises.
-        with lockutils.lock(instance_uuid, blocking=False):
-            instance = load_pruned()
-            if instance:
-                instance.save()
+
+def _with_deadline(adapter: ty.Any) -> ty.Any:
+    adapter.request = functools.partial(
+        adapter.request, timeout=port_presence.DEADLINE)
+    return adapter
+
+
+def _checked(response: ty.Any) -> ty.Any:
+    response.raise_for_status()
+    return response
 
 
 class Resources:
 
     def __init__(
-        self, host: str, driver: virt_driver.ComputeDriver,
-        rt: resource_tracker.ResourceTracker, records: vif_records.VIFRecords,
-        accounting: locks.AccountingLock,
+        self, ports: port_presence.Ports, operations: activity.Operations,
     ) -> None:
-        self._host = host
-        self._driver = driver
-        self._rt = rt
-        self._records = records
-        self._accounting = accounting
-        self._allocations = allocations.Allocations(rt.reportclient)
+        self._ports = ports
+        self._operations = operations
+        # By instance and providers: the last surplus, and since when.
+        self._seen: dict[ty.Any, tuple[ty.Any, float]] = {}
 
-    def release(
-        self, context: nova_context.RequestContext, instance: objects.Instance,
-        record: vif_records.Record, task: tasks.Task,
+    @functools.cached_property
+    def _placement(self) -> report.SchedulerReportClient:
+        # A client of our own, since Nova's would wait for ever.
+        client = report.SchedulerReportClient()
+        _with_deadline(client._client)
+        return client
+
+    def release_allocation(
+        self, dead: proof.Dead, instance: objects.Instance,
+        vif: network_model.VIF, others: dict[str, network_model.VIF | None],
     ) -> None:
-        """Release the device metadata, row, PCI device and allocation.
+        """:param others: the instance's other ports, with VIFs if known"""
+        named = providers(vif)
+        consumer = self._read(instance)
+        held = {
+            (provider, rc): amount
+            for provider, allocation in consumer['allocations'].items()
+            for rc, amount in allocation['resources'].items()
+            if provider in named and rc.startswith(PORT_RESOURCE_PREFIXES) and
+            not any(key.endswith(':' + rc)
+                    for key in instance.flavor.extra_specs)}
+        if not held:
+            return
+        listed = self._ports.matching(NEEDS, device_id=instance.uuid)
+        listed.update(self._ports.among(set(others) - set(listed), NEEDS))
+        for port_id, other in others.items():
+            if port_id not in listed and (
+                    other is None or providers(other) & named):
+                raise plan.Wait(plan.Cause.PLACEMENT_CHECK,
+                                'Port %s is missing too.' % port_id)
+        spare = surplus(consumer['allocations'], held, listed.values())
+        key = (instance.uuid, frozenset(named))
+        state = (consumer['consumer_generation'], spare)
+        if any(spare.values()):
+            if key not in self._seen or self._seen[key][0] != state:
+                self._seen[key] = (state, time.monotonic())
+            if time.monotonic() < self._seen[key][1] + SETTLING_TIME:
+                raise plan.Wait(plan.Cause.PLACEMENT_CHECK)
+            self._subtract(dead, instance, consumer, spare)
+        self._seen.pop(key, None)
 
-        The allocation goes last, since it may have to wait for long.
-        """
-        with self._alone_at_rest(context, instance.uuid) as current:
-            requests, unused = self._pci_leftovers(current, record)
-            rows = objects.VirtualInterfaceList.get_by_instance_uuid(
-                context, instance.uuid)
-            _prune_device_metadata(context, instance.uuid, [
-                row for row in rows if row.uuid != record.port_id])
-            for row in rows:
-                if row.uuid == record.port_id:
-                    row.destroy()
-            self._driver.update_vif_metadata(current)
-        task.vf_is_free = task.vf_is_free or bool(unused)
-        # Not under that lock: the resource tracker holds its own across its
-        # calls to placement.
-        for device in unused:
-            LOG.info('Releasing PCI device %(address)s of port %(port)s',
-                     {'address': device.address, 'port': record.port_id},
-                     instance=current)
-            self._rt.unclaim_pci_devices(context, device, current)
-        # After the device, as a reboot fails on one that has no request.
-        if requests:
-            with self._alone_at_rest(context, instance.uuid) as current:
-                current.pci_requests.requests = [
-                    request for request in current.pci_requests.requests
-                    if request.request_id not in requests]
-                current.save()
+    def release_accelerator(
+        self, dead: proof.Dead, instance: objects.Instance, arq_uuid: str,
+    ) -> None:
+        """Release the port's Cyborg request, and the one unit that it has."""
+        # There is no user's token here, and Nova has no account for Cyborg.
+        client = cyborg.get_client(nova_context.RequestContext(
+            user_auth_plugin=ks_loading.load_auth_from_conf_options(
+                CONF, nova.conf.neutron.NEUTRON_GROUP)))
+        # Not through the client's methods, which hide failures.
+        adapter = _with_deadline(client._client)
+        listing = _checked(adapter.get(
+            client.ARQ_URL, params={'instance': instance.uuid})).json()
+        arqs = {arq['uuid']: arq['device_rp_uuid'] for arq in listing['arqs']}
+        if arq_uuid not in arqs:
+            return
+        provider = arqs.pop(arq_uuid)
+        consumer = self._read(instance)
+        held = consumer['allocations'].get(provider, {}).get('resources', {})
+        others = list(arqs.values()).count(provider)
+        # With several classes there, nothing says which one is the port's.
+        if len(held) == 1 and sum(held.values()) > others:
+            self._subtract(
+                dead, instance, consumer, {(provider, rc): 1 for rc in held})
+        _checked(adapter.delete(client.ARQ_URL, params={'arqs': arq_uuid}))
 
-        self._allocations.release(
-            context, instance, record, task,
-            lambda: self._neighbours(context, instance, record))
-        arq_uuid = _profile(record).get('arq_uuid')
-        if arq_uuid:
-            self._allocations.release_accelerator(
-                context, instance, record.port_id, arq_uuid)
+    def _subtract(
+        self, dead: proof.Dead, instance: objects.Instance,
+        consumer: dict[str, ty.Any], amounts: Amounts,
+    ) -> None:
+        # An attach has its allocation before it has a port. One that begins
+        # after this check changes the consumer generation, and fails our PUT.
+        if not self._operations.is_quiet(instance.uuid):
+            raise plan.Wait(plan.Cause.INTERFACE_BUSY)
+        allocations = consumer['allocations']
+        for (provider, rc), amount in amounts.items():
+            resources = allocations[provider]['resources']
+            resources[rc] -= max(amount, 0)
+            if not resources[rc]:
+                del resources[rc]
+            if not resources:
+                del allocations[provider]
+        _checked(self._placement.put(
+            '/allocations/' + instance.uuid, consumer,
+            version=report.CONSUMER_GENERATION_VERSION))
 
-    @contextlib.contextmanager
-    def _alone_at_rest(
-        self, context: nova_context.RequestContext, instance_uuid: str,
-    ) -> Iterator[objects.Instance]:
-        """Keep attaches and detaches out, and load the instance anew."""
-        with self._accounting.exclusive_if_free(instance_uuid) as free:
-            if not free:
-                raise tasks.Wait(tasks.Cause.INTERFACE_BUSY)
-            instance = servers.load(context, instance_uuid)
-            if not (instance and servers.is_at_rest(instance, self._host)):
-                raise tasks.Wait(tasks.Cause.SERVER_STATE)
-            yield instance
-
-    def _others(self, record: vif_records.Record) -> list[vif_records.Record]:
-        return [other for other in self._records.of(record.instance_uuid)
-                if other.port_id != record.port_id]
-
-    def _neighbours(
-        self, context: nova_context.RequestContext, instance: objects.Instance,
-        record: vif_records.Record,
-    ) -> list[dict[str, ty.Any]]:
-        """Fetch the instance's other ports, or wait if any is in doubt."""
-        # An attach in flight has an allocation before it has a port, and a
-        # detach after. One that starts later changes the consumer generation.
-        self._require_no_request(instance)
-        others = self._others(record)
-        port_ids = {other.port_id for other in others}.union(
-            (vif['id'] for vif in instance.get_network_info()),
-            (row.uuid for row in objects.VirtualInterfaceList.
-             get_by_instance_uuid(context, instance.uuid)))
-        vifs = [*instance.get_network_info(), *(r.vif for r in others)]
-        in_use = {vif['id'] for vif in vifs if vif and vif.has_allocation()}
-        in_use -= {other.port_id for other in others if other.needs_teardown}
-        client = neutron.get_client(context, admin=True)
-        ports = []
-        for port_id in sorted(port_ids - {record.port_id}):
-            presence, port = port_presence.check(
-                client, port_id, instance.uuid)
-            if port:
-                ports.append(port)
-            elif presence is port_presence.Presence.UNKNOWN:
-                raise tasks.Wait(
-                    tasks.Cause.NEUTRON_UNKNOWN,
-                    _('Neutron did not say what the other ports need.'))
-            elif port_id in in_use:
-                # It may come back with a restore of Neutron's database.
-                raise tasks.Wait(
-                    tasks.Cause.PLACEMENT_CHECK,
-                    _('Port %s is missing too.') % port_id)
-        self._require_no_request(instance)
-        return ports
-
-    def _require_no_request(self, instance: objects.Instance) -> None:
-        if self._accounting.has_readers(instance.uuid):
-            raise tasks.Wait(tasks.Cause.INTERFACE_BUSY)
-
-    def _pci_leftovers(
-        self, instance: objects.Instance, record: vif_records.Record,
-    ) -> tuple[set[str], list[objects.PciDevice]]:
-        """Return the ids of the port's requests, and the unused devices."""
-        if not instance.pci_requests:
-            return set(), []
-        others = self._others(record)
-        slots = {_profile(other).get('pci_slot') for other in others}.union(
-            (vif['profile'] or {}).get('pci_slot')
-            for vif in instance.get_network_info())
-        own_slot = _profile(record).get('pci_slot')
-        addresses = {
-            dev.request_id: dev.address for dev in instance.pci_devices}
-
-        def is_own(request: objects.InstancePCIRequest) -> bool:
-            if request.requester_id or request.alias_name:
-                return request.requester_id == record.port_id
-            # It was made before requests named their port.
-            return (own_slot not in (None, *slots) and
-                    addresses.get(request.request_id) == own_slot)
-
-        requests = instance.pci_requests.requests
-        own = {request.request_id for request in requests if is_own(request)}
-        wanted = {request.request_id for request in requests} - own
-        # Not just that request's device: an attach that failed early has
-        # claimed one without ever saving its request.
-        unused = [
-            device for device in instance.pci_devices
-            if device.request_id not in wanted and device.address not in slots]
-        if unused:
-            in_guest = self._driver.get_guest_pci_addresses(instance)
-            if any(addresses.get(request) in in_guest for request in own):
-                raise tasks.Wait(
-                    tasks.Cause.GUEST_REFUSED,
-                    _('Its PCI device is still in the guest. Hard reboot the '
-                      'instance to remove it.'))
-            unused = [dev for dev in unused if dev.address not in in_guest]
-        if any(other.stage and not other.vif for other in others):
-            # Such a device may be that attach's, whose port may still name
-            # it. Its own teardown will free it.
-            unused = [dev for dev in unused
-                      if dev.request_id in own or dev.address == own_slot]
-        return own, unused
+    def _read(self, instance: objects.Instance) -> dict[str, ty.Any]:
+        return _checked(self._placement.get(
+            '/allocations/' + instance.uuid,
+            version=report.CONSUMER_GENERATION_VERSION)).json()

@@ -19,21 +19,17 @@ releases is here. Each module has one part of the series.
 from __future__ import annotations
 
 from vifguard.patching import edits as e
-from vifguard.patching.table import building_blocks
+from vifguard.patching.table import hardening
+from vifguard.patching.table import independent
 from vifguard.patching.table import rebuild
-from vifguard.patching.table import roads
 from vifguard.patching.table import stable
-from vifguard.patching.table import wiring
 
 
 def steps(release: int) -> tuple[e.Step, ...]:
     """Return the commits of the series for this major version of Nova."""
     return (
-        *stable.steps(),
-        building_blocks.fixtures(release),
-        *roads.independent(release),
-        *building_blocks.steps(release),
-        *wiring.steps(release),
-        *roads.on_the_teardown(release),
+        *stable.steps(release),
+        *independent.steps(release),
+        *hardening.steps(release),
         rebuild.step(release),
     )

@@ -18,7 +18,6 @@ from vifguard.patching import edits as e
 
 MANAGER = 'nova/compute/manager.py'
 NETWORK_API = 'nova/network/neutron.py'
-DELETED_PORTS = 'nova/compute/deleted_ports.py'
 MANAGER_TESTS = 'nova/tests/unit/compute/test_compute_mgr.py'
 
 INTERFACES = 'nova/compute/interfaces/'
@@ -29,7 +28,6 @@ NOTES = 'releasenotes/notes/'
 ATTACH = 'ComputeManager._attach_interface'
 DETACH = 'ComputeManager._detach_interface'
 EVENT_HANDLER = 'ComputeManager._process_instance_vif_deleted_event'
-TICK = 'ComputeManager._retry_interface_teardowns'
 
 
 def typed(release: int, *paths: str) -> tuple[e.AddLine, ...]:
@@ -47,11 +45,3 @@ def step(
     modules = [path for path in files if path.startswith('nova/') and
                not path.startswith('nova/tests/') and '__init__' not in path]
     return e.Step(name, files, (*edits, *typed(release, *modules)))
-
-
-def at_start_up(code: str) -> e.Edit:
-    return e.Insert(MANAGER, 'ComputeManager.__init__', after=e.END, code=code)
-
-
-def import_interfaces(module: str) -> e.Edit:
-    return e.Import(MANAGER, f'from nova.compute.interfaces import {module}')

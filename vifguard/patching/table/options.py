@@ -21,7 +21,7 @@ _OPTIONS = '''
         choices=[
             ('reap', 'Remove the NIC from the guest, unplug it from the host '
              'and release its resources'),
-            ('log', 'Log a warning and change nothing'),
+            ('log', 'Report the port and change nothing'),
             ('noop', 'Do not look for such ports'),
         ],
         mutable=True,
@@ -31,9 +31,9 @@ Action to take when an instance's port is found to have been deleted.
 Neutron normally tells the compute service that an attached port was deleted,
 and the service then cleans up whatever this option is set to. That event can
 be lost, so the service also compares the ports it has plugged with Neutron's.
-This option applies to a port that two such checks in a row find to be gone,
-and whose NIC has received no packet in between. It also applies to a port that
-is found to be gone just after its attach, or just before a move.
+This option applies to a missing port that is proven to be deleted: it went
+just after its attach, a younger port has outlived it, or an operator has said
+so. A port that is missing with no such proof is only ever reported.
 
 This option is only used by the libvirt driver.
 
@@ -48,8 +48,7 @@ Related options:
 Interval between checks for deleted ports, in seconds.
 
 The first check is made when the service starts. Each makes one request to
-Neutron for every 100 ports on the host. A port whose event was lost is cleaned
-up within two intervals.
+Neutron for every 100 ports on the host.
 
 Possible values:
 
@@ -68,9 +67,9 @@ Related options:
         help="""
 Most NICs that a check for deleted ports may find on this host and still act.
 
-A Neutron database that was restored from a backup lacks the ports created
-since. If more NICs than this have no port, the service keeps all of them and
-logs a warning, until the ports return or an operator approves the removal.
+If more NICs than this have lost their port with no event, it is no longer
+proof enough that a younger port has outlived them. The service keeps them all,
+until the ports return or an operator approves the removal.
 
 Possible values:
 

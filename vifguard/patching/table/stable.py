@@ -10,163 +10,156 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
-"""The part that stable branches can take: the lock and the recheck."""
+"""The part that stable branches can take: the lock and the recheck.
+
+It is written into Nova's compute manager and network API, as a change to Nova
+would be. Later steps add lines around these, and never change them.
+"""
 
 from __future__ import annotations
 
 from vifguard.patching import edits as e
 from vifguard.patching.table import common as c
+from vifguard.patching.table import stable_tests
 
-REPRODUCER = (
-    'nova/tests/functional/regressions/test_port_deleted_during_attach.py')
-UNIT_TESTS = 'nova/tests/unit/compute/test_deleted_ports.py'
-TEST_SET_UP = 'ComputeManagerUnitTestCase.setUp'
-REMOVAL = 'ComputeManager._remove_deleted_vif'
-DROP_FROM_CACHE = '''
-    def drop_from_cache(impl, context, instance, port_id):
-        """Drop one VIF from the info cache as it is now."""
+_STATE = """
+    # The VIFs of deleted ports whose event found the interface lock taken.
+    self._deferred_vifs = {}
+    """
+
+_LOCK = '''
+    @contextlib.contextmanager
+    def _interface_lock(self, context, instance, port_id, blocking=True):
+        """Serialize the attach, the detach and the removal of one port."""
+        key = (instance.uuid, port_id)
+        acquired = False
+        try:
+            with lockutils.lock('interface-%s-%s' % key, blocking=blocking):
+                acquired = True
+                yield
+        finally:
+            vif = acquired and self._deferred_vifs.pop(key, None)
+            if vif:
+                self._send_vif_deleted_event(context, instance, vif)
+
+    def _send_vif_deleted_event(self, context, instance, vif):
+        """Have this host remove the NIC, with no caller waiting for it."""
+        # The handler looks in this copy of the cache, which may lack the VIF.
+        instance = instance.obj_clone()
+        instance.info_cache.network_info.append(vif)
+        event = objects.InstanceExternalEvent(
+            instance_uuid=instance.uuid, name='network-vif-deleted',
+            tag=vif['id'], status='completed', data={})
+        self.compute_rpcapi.external_instance_event(
+            context, [instance], [event], host=self.host)
+    '''
+
+_ATTACH = """
+    with self._interface_lock(context, instance, port_id):
+        vif = self._attach_interface(
+            context, instance, network_id, port_id, requested_ip, tag)
+
+    # The event of a port that was deleted meanwhile may be lost, or may
+    # have been handled before there was a cached VIF or a NIC to remove.
+    if self.network_api.is_port_deleted(context, vif['id']):
         with lockutils.lock('refresh_cache-%s' % instance.uuid):
-            compute_utils.refresh_info_cache_for_instance(context, instance)
-            cached = instance.get_network_info()
-            others = network_model.NetworkInfo(
-                vif for vif in cached if vif['id'] != port_id)
-            if len(others) != len(cached):
-                update_instance_cache_with_nw_info(
-                    impl, context, instance, nw_info=others)
+            self.network_api.remove_cached_vif(context, instance, vif)
+        self._send_vif_deleted_event(context, instance, vif)
+        raise exception.PortNotFound(port_id=vif['id'])
+    return vif
+    """
+
+_LOCK_CREATED_PORT = """
+    # An attach by network has only now learned which port to lock.
+    with contextlib.nullcontext() if port_id else self._interface_lock(
+            context, instance, network_info[0]['id']):
+    """
+
+_DETACH = """
+    with self._interface_lock(context, instance, port_id):
+        self._detach_interface(context, instance, port_id)
+    """
+
+# The rest of Nova's handler becomes the body of _remove_deleted_vif.
+_HANDLER = """
+        vif = {vif['id']: vif for vif in network_info}.get(deleted_vif_id)
+        if vif is None:
+            return
+        # Waiting for the lock would hold up the other events of the batch.
+        # Leave the VIF for its holder, who sends the event again on release.
+        self._deferred_vifs[instance.uuid, vif['id']] = vif
+        try:
+            with self._interface_lock(
+                    context, instance, vif['id'], blocking=False):
+                self._deferred_vifs.pop((instance.uuid, vif['id']), None)
+                # A detach deletes the row and then frees the VF. Unplugging
+                # that VF now would reset it under the guest that has it next.
+                if (vif.get('profile') or {}).get('pci_slot'):
+                    if not objects.VirtualInterface.get_by_uuid(
+                            context, vif['id']):
+                        return
+                self._remove_deleted_vif(
+                    context, instance, vif['id'], network_info)
+        except lockutils.AcquireLockFailedException:
+            LOG.debug('Deferring the removal of busy port %s', vif['id'],
+                      instance=instance)
+
+    def _remove_deleted_vif(self, context, instance, deleted_vif_id,
+                            network_info):
+    """
+
+_NETWORK_API = '''
+    def is_port_deleted(self, context, port_id):
+        """Return True only if Neutron says that the port does not exist."""
+        try:
+            get_client(context, admin=True).show_port(port_id)
+        except neutron_client_exc.PortNotFoundClient:
+            return True
+        except Exception as exc:
+            # No other error, not even a proxy's 404, shows that it is gone.
+            LOG.warning('Unable to check port %s: %s', port_id, exc)
+        return False
+
+    def remove_cached_vif(self, context, instance, vif):
+        """Drop one VIF from the info cache as the database has it now."""
+        # The later events of a batch still need the caller's copy.
+        instance = instance.obj_clone()
+        compute_utils.refresh_info_cache_for_instance(context, instance)
+        cached = instance.get_network_info()
+        others = [other for other in cached if other['id'] != vif['id']]
+        if len(others) != len(cached):
+            update_instance_cache_with_nw_info(
+                self, context, instance, network_model.NetworkInfo(others))
     '''
-RECHECK = '''
-    deleted_ports.recheck(context, instance, self.host,
-                          network_info[0], self._remove_deleted_vif)
-    '''
 
 
-def steps() -> tuple[e.Step, ...]:
-    return (_client_exception(),
-            e.Step('reproducer', stable=True, files=(REPRODUCER,)),
-            _race())
-
-
-def _client_exception() -> e.Step:
-    old = 'exception.PortNotFound'
-    return e.Step('client-exception', stable=True, files=(
-        c.NOTES + 'detach-deleted-port-5d0c7a41e9b3f286.yaml',
-    ), edits=(
-        e.Rename(c.NETWORK_API, 'API.deallocate_port_for_instance', old,
-                 'neutron_client_exc.PortNotFoundClient'),
-        e.AddMember(c.NETWORK_API, 'update_instance_cache_with_nw_info',
-                    DROP_FROM_CACHE),
-        e.Insert(c.NETWORK_API, 'API.deallocate_port_for_instance',
-                 after=e.Call('instance.get_network_info'), code="""
-            # A refresh would also drop other deleted ports' VIFs.
-            drop_from_cache(self, context, instance, port_id)
-            return instance.get_network_info(), port_allocation
-            """),
-        # It raised an exception that the real client never does.
-        e.Rename('nova/tests/unit/network/test_neutron.py',
-                 'TestAPI.'
-                 'test_deallocate_port_for_instance_port_already_deleted',
-                 old, 'exceptions.PortNotFoundClient'),
-    ))
-
-
-def _race() -> e.Step:
-    return e.Step('race', stable=True, files=(
-        c.DELETED_PORTS, UNIT_TESTS,
-        c.NOTES + 'deleted-port-race-8f3b61c2a7d9e054.yaml',
-    ), edits=(*_hooks(), *_tests()))
-
-
-def _hooks() -> tuple[e.Edit, ...]:
+def steps(release: int) -> tuple[e.Step, ...]:
     return (
-        e.Import(c.MANAGER, 'from nova.compute import deleted_ports'),
-        e.Rename(c.MANAGER, 'ComputeManager.attach_interface',
-                 'exception.Invalid',
+        e.Step('reproducer', stable=True, files=(stable_tests.REPRODUCER,)),
+        e.Step('race', stable=True, files=(
+            'nova/tests/unit/compute/test_deleted_ports.py',
+            c.NOTES + 'deleted-port-race-8f3b61c2a7d9e054.yaml',
+        ), edits=(*_fix(), *stable_tests.edits(release))))
+
+
+def _fix() -> tuple[e.Edit, ...]:
+    attach = 'ComputeManager.attach_interface'
+    return (
+        e.AddMember(c.NETWORK_API, 'API._show_port', _NETWORK_API),
+        e.Import(c.MANAGER, 'from oslo_concurrency import lockutils'),
+        e.Insert(c.MANAGER, 'ComputeManager.__init__', code=_STATE,
+                 after=e.Assign('self.instance_events')),
+        e.AddMember(c.MANAGER, c.DETACH, _LOCK),
+        e.Rename(c.MANAGER, attach, 'exception.Invalid',
                  'exception.Invalid, exception.PortNotFound'),
-        e.Wrap(c.MANAGER, c.ATTACH, e.Call('self.driver.attach_interface'), """
-            with deleted_ports.lock_created_port(instance.uuid, port_id,
-                                                 network_info[0]):
-            """),
-        # The rollback would forget a NIC that the driver may have left.
-        e.Insert(c.MANAGER, c.ATTACH, code=RECHECK,
-                 before=e.Call('self._deallocate_port_for_instance')),
-        e.Insert(c.MANAGER, c.ATTACH, code=RECHECK,
-                 after=e.Call('instance.save')),
-
-        # The rest of Nova's handler becomes the removal that both use.
-        e.Split(c.MANAGER, c.EVENT_HANDLER, e.Assign('network_info'), """
-                deleted_ports.handle_event(context, instance, deleted_vif_id,
-                    network_info, self._remove_deleted_vif)
-
-            def _remove_deleted_vif(self, context, instance, deleted_vif_id,
-                                    network_info):
-            """),
-        e.ReplaceHeader(c.MANAGER, REMOVAL, e.Call('enumerate'),
-                        'for vif in network_info:'),
-        e.Replace(c.MANAGER, REMOVAL, e.Delete(), ''),
-        e.Replace(c.MANAGER, REMOVAL,
+        e.ReplaceBody(c.MANAGER, attach, _ATTACH),
+        e.Wrap(c.MANAGER, c.ATTACH, e.Call('self.driver.attach_interface'),
+               _LOCK_CREATED_PORT),
+        e.ReplaceBody(c.MANAGER, 'ComputeManager.detach_interface', _DETACH),
+        e.Split(c.MANAGER, c.EVENT_HANDLER, e.Assign('network_info'),
+                _HANDLER),
+        e.Replace(c.MANAGER, 'ComputeManager._remove_deleted_vif',
                   e.Call('neutron.update_instance_cache_with_nw_info'), """
-            neutron.drop_from_cache(
-                self.network_api, context, instance, deleted_vif_id)
-            """),
-    )
-
-
-def _tests() -> tuple[e.Edit, ...]:
-    return (
-        e.ReplaceBody(REPRODUCER,
-                      'PortDeletedDuringAttachTest._assert_outcome', """
-            def only_the_boot_port_is_left():
-                expected = [self.neutron.port_1['id']]
-                cached = self._load_server().get_network_info()
-                self.assertEqual(expected, [vif['id'] for vif in cached])
-                self.assertEqual(
-                    expected, list(self.manager.driver._interfaces))
-
-            # The NIC is removed once the attach has let go of the lock.
-            self._wait_for_assert(only_the_boot_port_is_left)
-            """),
-        e.Import(REPRODUCER, 'from oslo_concurrency import lockutils'),
-        e.Import(REPRODUCER, 'from nova.compute import deleted_ports'),
-        e.Import(REPRODUCER, 'from nova import exception'),
-        e.AddMember(
-            REPRODUCER, 'PortDeletedDuringAttachTest._assert_outcome', """
-            def test_hot_plug_fails_after_it_took_effect(self):
-                attach = self.manager.driver.attach_interface
-
-                def attach_and_fail(*args):
-                    attach(*args)
-                    raise exception.InternalError('No answer')
-
-                self.manager.driver.attach_interface = attach_and_fail
-                self._attach(lambda: self.neutron.delete_port(self.port_id))
-                self._assert_outcome()
-
-            def test_attach_by_network_holds_the_lock_of_its_port(self):
-                def try_lock(ctxt, instance, image_meta, vif):
-                    try:
-                        with deleted_ports.lock(
-                                instance.uuid, vif['id'], blocking=False):
-                            seen.append('free')
-                    except lockutils.AcquireLockFailedException:
-                        seen.append('held')
-
-                seen = []
-                self._before(self.manager.driver, 'attach_interface', try_lock)
-                self.api.attach_interface(self.server['id'], {
-                    'interfaceAttachment': {
-                        'net_id': self.neutron.network_1['id']}})
-                self.assertEqual(['held'], seen)
-            """),
-        e.Insert(c.MANAGER_TESTS, TEST_SET_UP, after=e.Call('super().setUp'),
-                 code='self._stub_cache_reloads()'),
-        e.AddMember(c.MANAGER_TESTS, TEST_SET_UP, """
-            def _stub_cache_reloads(self):
-                # These need a database. test_deleted_ports covers them.
-                self.stub_out('nova.network.neutron.compute_utils',
-                              mock.Mock())
-                self.stub_out(
-                    'nova.compute.deleted_ports._remove_unless_detached',
-                    lambda ctxt, instance, vif, remove: remove(
-                        ctxt, instance, vif['id'], [vif]))
+            self.network_api.remove_cached_vif(context, instance, vif)
             """),
     )

@@ -14,11 +14,13 @@
 
 from concurrent import futures
 import os
+import pathlib
 import sqlite3
 import threading
 from unittest import mock
 
 import fixtures
+from oslo_serialization import jsonutils
 
 import nova.conf
 from nova import context
@@ -27,6 +29,7 @@ from nova.db.main import api as main_db_api
 from nova.network import model as network_model
 from nova import objects
 from nova.tests.fixtures import gates
+from nova.tests.fixtures import interface_rules
 from nova.tests.fixtures import interface_traces as traces
 from nova.tests.fixtures import libvirt_nics
 from nova.tests.fixtures import neutron_ports
@@ -49,6 +52,9 @@ class InterfaceTestBase(base.ServersTestBase):
         self.hypervisors = self.useFixture(
             libvirt_nics.LibvirtNICsFixture(self.neutron.port_plugged))
         self.threads = self.useFixture(gates.ThreadsFixture())
+        self.clock = self.useFixture(interface_rules.ClockFixture())
+        self.rules = self.useFixture(
+            interface_rules.RulesFixture(self.neutron))
         self.neutron_api = self.api_fixture.alternative_admin_api
         self.neutron_api.roles = ['admin', 'service']
         self._keep_databases_open()
@@ -93,6 +99,7 @@ class InterfaceTestBase(base.ServersTestBase):
 
     def kill_host(self, host='host1'):
         """End a compute service. Threads that are held by gates stay so."""
+        self.threads.settle()
         service = self.computes.pop(host)
         del self.compute_rp_uuids[host]
         for server in (service.rpcserver,
@@ -123,12 +130,38 @@ class InterfaceTestBase(base.ServersTestBase):
             self.threads.settle()
 
     def retry(self, times=1):
+        """Let ten seconds pass, each time."""
         for _ in range(times):
+            self.clock.now += 10
             self.run_periodic('interface_teardown')
 
     def sweep(self, times=1):
+        """Let five minutes pass, each time."""
         for _ in range(times):
+            self.clock.now += 300
             self.run_periodic('orphaned_interfaces')
+            self.retry()
+
+    # The operator
+
+    def path(self, name, host='host1'):
+        return pathlib.Path(CONF.state_path, 'vifs', host, name)
+
+    def status(self, host='host1'):
+        self.threads.settle()
+        return jsonutils.loads(self.path('status.json', host).read_text())
+
+    def causes(self, host='host1'):
+        return {entry['port']: entry['cause']
+                for entry in self.status(host)['pending']}
+
+    def order(self, name, host='host1', **content):
+        self.path(name, host).write_text(
+            jsonutils.dumps(dict(content, version=1)))
+        self.retry(times=2)
+
+    def approve(self, *ports, host='host1'):
+        self.order('approve.json', host, deleted=[p['id'] for p in ports])
 
     # Servers
 
@@ -268,8 +301,13 @@ class InterfaceTestBase(base.ServersTestBase):
     # Outcomes
 
     def traces(self, port):
+        self.threads.settle()
         return traces.find(
             self.hypervisors.hosts.values(), self.server['id'], port)
+
+    def record_files(self, port):
+        self.threads.settle()
+        return traces.record_files(port)
 
     def owner(self, port):
         return self.neutron._ports[port['id']]['device_id']

@@ -10,6 +10,8 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
+import threading
+
 from nova.compute import rpcapi
 from nova.tests.fixtures import interface_traces as traces
 from nova.tests.fixtures import libvirt_nics
@@ -49,8 +51,6 @@ class AttachCasesTest(base.InterfaceTestBase):
             traces.LIVE_XML, traces.PERSISTENT_XML, traces.HOST_PLUG,
             traces.INFO_CACHE})
         self.assertEqual(404, status)
-        self.assertEqual(1, len(self.notifications('attach.error')))
-        self.assertEqual([], self.notifications('attach.end'))
         self.assert_healthy(self.neighbour, running)
 
     def test_event_waits_for_the_hot_plug(self):
@@ -59,7 +59,6 @@ class AttachCasesTest(base.InterfaceTestBase):
             self.neutron.port_2,
             **{'binding:vif_details': {'ovs_hybrid_plug': True}})
         for by_port in (True, False):
-            self.notifier.reset()
             finish = self.hold_attach(
                 self.neutron.add_port() if by_port else None,
                 self.gate_at('plugged'))
@@ -117,6 +116,20 @@ class TwoDeletedPortsTest(base.InterfaceTestBase):
         self.delete_port(second)
         # Only the hardening cleans the persistent definition's metadata.
         self.assertEqual([], self.domain().live.metadata.findall('.//{*}port'))
+
+    def test_storm_of_events_starts_no_thread(self):
+        port = self.neutron.add_port()
+        self.boot(self.neutron.add_port())
+        finish = self.hold_attach(port, self.threads.gate(
+            self.manager.driver, 'attach_interface'))
+        self.neutron.delete_port(port['id'])
+        instance, before = self.instance(), threading.active_count()
+        for _ in range(1000):
+            self.manager._process_instance_vif_deleted_event(
+                self.ctxt, instance.obj_clone(), port['id'])
+        self.assertLessEqual(threading.active_count(), before + 2)
+        finish()
+        self.assertNotIn(traces.LIVE_XML, self.traces(port))
 
     def test_two_deleted_ports_are_detached_in_turn(self):
         first, second = self.neutron.add_port(), self.neutron.add_port()

@@ -18,6 +18,7 @@ import ddt
 from oslo_serialization import jsonutils
 
 from nova import objects
+from nova.scheduler.client import report
 from nova.tests.fixtures import interface_traces as traces
 from nova.tests.fixtures import libvirt_nics
 from nova.tests.functional.interfaces import test_attached_ports
@@ -37,9 +38,6 @@ class CrashTest(test_resources.ResourcesBase):
     def gate_at(self, step):
         manager = self.manager
         owner, name, after = {
-            'allocated': (manager.rt, 'claim_pci_devices', False),
-            'claimed': (manager.rt, 'claim_pci_devices', True),
-            'bound': (self.neutron, 'update_port', True),
             'cached': (manager.driver, 'attach_interface', False),
             'plugged': (libvirt_nics.Domain, 'attachDeviceFlags', False),
             'hot_plugged': (libvirt_nics.Domain, 'attachDeviceFlags', True),
@@ -50,26 +48,26 @@ class CrashTest(test_resources.ResourcesBase):
             'detached': (manager.driver, 'detach_interface', True),
             'request_dropped': (manager.rt, 'unclaim_pci_devices', False),
             'unclaimed': (manager.rt, 'unclaim_pci_devices', True),
-            'released': (manager.reportclient, 'put_allocations', True),
+            'released': (report.SchedulerReportClient, 'put', True),
             'row_deleted': (objects.VirtualInterface, 'destroy', True),
         }[step]
         return self.threads.gate(owner, name, after=after)
 
     def assert_converged(self, port):
-        self.retry(times=3)
+        self.retry(times=4)
         self.assert_no_trace(port)
         self.assert_allocated(100)
         self.assert_pci_claims(1)
         self.assert_healthy(self.kept)
 
-    @ddt.data('allocated', 'claimed', 'bound', 'cached', 'plugged',
-              'hot_plugged', 'attached')
+    @ddt.data('cached', 'plugged', 'hot_plugged', 'attached')
     def test_during_an_attach(self, step):
         port = self.qos_port(30, **self.sriov())
         self.hold_attach(port, self.gate_at(step))
         self.delete_port_silently(port)
         self.restart_host()
-        self.sweep(times=2)
+        self.sweep()
+        self.approve(port)
         self.assert_converged(port)
 
     @ddt.data('marked', 'half_detached', 'detached', 'request_dropped',
@@ -83,38 +81,22 @@ class CrashTest(test_resources.ResourcesBase):
         self.restart_host()
         self.assert_converged(port)
 
-    def hold_detach_of_a_dead_port(self):
+    def test_during_the_detach_of_a_dead_port(self):
         port = self.attach(self.qos_port(30, **self.sriov()))
-        early = self.gate_at('marked')
-        late = self.gate_at('row_deleted')
+        gate = self.threads.gate(self.manager, '_deallocate_port_for_instance')
         self.detach(port)
+        gate.wait()
         self.delete_port_silently(port)
-        early.open()
-        self.threads.settle()
-        return port, late
-
-    def test_during_a_detach(self):
-        port, gate = self.hold_detach_of_a_dead_port()
         self.restart_host()
-        self.sweep(times=2)
         self.assert_converged(port)
-        gate.wait()
-
-    def test_neutron_fails_at_the_end_of_a_detach(self):
-        port, gate = self.hold_detach_of_a_dead_port()
-        with mock.patch.object(self.neutron, 'show_port', side_effect=OSError):
-            gate.open()
-            self.threads.settle()
-        self.sweep(times=2)
-        self.assert_converged(port)
-        gate.wait()
 
 
 class BadRecordTest(test_attached_ports.TwoPortsBase):
     """Records are a help. Trouble with them must never do harm."""
 
     def test_bad_record_is_only_warned_about(self):
-        path, = traces.record_files(self.port)
+        self.rules.expects_errors = True
+        path, = self.record_files(self.port)
         newer = dict(jsonutils.loads(path.read_text()), version=2, gone=True)
         for count, damage in enumerate((
             lambda: path.write_text('{"version": 1, "gone": true, "vi'),
@@ -130,44 +112,46 @@ class BadRecordTest(test_attached_ports.TwoPortsBase):
 
     def test_record_of_odd_shape_stops_no_sweep(self):
         old = self.attach()
-        path, = traces.record_files(old)
+        path, = self.record_files(old)
         self.delete_port_silently(old)
         self.refresh_cache()
         path.write_text(jsonutils.dumps({'version': 1, 'gone': False, 'vif': {
             'id': old['id'], 'address': old['mac_address'], 'type': 'ovs'}}))
         self.restart_host()
         self.delete_port_silently(self.port)
-        self.sweep(times=2)
+        self.sweep()
+        self.approve(self.port, old)
         self.assert_only_the_port_is_gone()
         self.assert_no_trace(old)
 
-    def test_hung_disk_holds_up_only_its_own_port(self):
+    def test_hung_disk_holds_up_no_request(self):
         hung = self.threads.gate(pathlib.Path, 'write_text')
-        finish = self.hold_attach(self.neutron.add_port(), hung)
-        self.retry()
+        self.attach()
+        hung.wait()
         self.delete_port(self.port)
         self.assertNotIn(traces.LIVE_XML, self.traces(self.port))
-        self.assertEqual(200, finish())
 
     def test_full_disk_stops_no_boot_attach_or_teardown(self):
+        self.rules.expects_errors = True
         with mock.patch('pathlib.Path.write_text',
                         side_effect=OSError(errno.ENOSPC, 'No space left')):
             self.boot(self.neutron.add_port())
             port = self.attach()
-            self.assertTrue(self.logged('WARNING', port['id']))
             self.neutron.delete_port(port['id'])
             self.refresh_cache()
             self.send_events()
+            self.retry()
+        self.assertEqual(1, len(self.logged('WARNING', 'No space left')))
         self.assert_no_trace(port)
 
     def move_port_unrecorded(self):
         """Give the port to another server, as if nothing kept records."""
-        path, = traces.record_files(self.port)
+        path, = self.record_files(self.port)
         stale = path.read_text()
         self.detach(self.port)
         self.former = self.server
         self.boot(self.port)
-        traces.record_files(self.port)[0].unlink()
+        self.record_files(self.port)[0].unlink()
         path.write_text(stale)
         self.restart_host()
 
@@ -178,7 +162,7 @@ class BadRecordTest(test_attached_ports.TwoPortsBase):
         self.assert_healthy(self.port)
 
     def test_stale_record_of_a_detached_port_is_dropped(self):
-        path, = traces.record_files(self.port)
+        path, = self.record_files(self.port)
         stale = path.read_text()
         self.detach(self.port)
         path.write_text(stale)

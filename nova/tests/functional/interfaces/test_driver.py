@@ -10,9 +10,7 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
-from unittest import mock
-
-from nova import exception
+from nova.network import model as network_model
 from nova.tests.fixtures import interface_traces as traces
 from nova.tests.functional.interfaces import base
 
@@ -27,28 +25,27 @@ class DriverTest(base.InterfaceTestBase):
         self.driver = self.manager.driver
         self.other, self.vif = self.instance().get_network_info()
 
-    def remove(self):
-        return self.driver.remove_vif(
-            self.ctxt, self.instance(), self.vif, [self.other])
+    def has(self, vif, *others):
+        return self.driver.may_have_vif(self.instance(), vif, list(others))
 
-    def test_removal_can_be_repeated(self):
-        self.assertTrue(self.driver.has_vif(self.instance(), self.vif))
-        self.assertEqual([True, False], [self.remove(), self.remove()])
-        self.assertFalse(self.driver.has_vif(self.instance(), self.vif))
-        self.assertTrue(self.driver.has_vif(self.instance(), self.other))
-        self.assertNotIn(traces.HOST_PLUG, self.traces(self.port))
+    def test_request_can_be_repeated_and_leaves_the_plug(self):
+        self.assertTrue(self.has(self.vif, self.other))
+        for _ in range(2):
+            self.driver.request_vif_removal(
+                self.instance(), self.vif, [self.other])
+        self.assertFalse(self.has(self.vif, self.other))
+        self.assertTrue(self.has(self.other, self.vif))
+        self.assertIn(traces.HOST_PLUG, self.traces(self.port))
 
-    def test_detach_that_does_nothing_is_no_success(self):
-        with mock.patch.object(self.driver, 'detach_interface'):
-            self.assertRaises(exception.DeviceDetachFailed, self.remove)
-
-    def test_guest_with_saved_memory_is_left_alone(self):
-        self.domain().managedSave(0)
-        self.assertRaises(exception.InstanceNotRunning, self.remove)
+    def test_nic_that_only_has_the_mac_counts_but_is_not_taken(self):
+        stranger = network_model.VIF(id='other', address=self.vif['address'])
+        self.driver.request_vif_removal(self.instance(), stranger, [])
+        self.assertTrue(self.has(stranger))
+        self.assertFalse(self.has(stranger, self.vif))
         self.assert_healthy(self.port)
 
-    def test_counter_is_that_of_the_nic(self):
-        self.domain().received[self.vif['devname']] = 7
-        self.assertEqual([7, 0], [
-            self.driver.get_vif_received_packets(self.instance(), vif)
-            for vif in (self.vif, self.other)])
+    def test_saved_memory_may_have_the_nic(self):
+        self.domain().managedSave(0)
+        self.driver.request_vif_removal(self.instance(), self.vif, [])
+        self.assertNotIn(traces.PERSISTENT_XML, self.traces(self.port))
+        self.assertTrue(self.has(self.vif))

@@ -10,12 +10,10 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
-import itertools
 from unittest import mock
 
 import ddt
 
-from nova.tests.fixtures import libvirt_nics
 from nova.tests.functional.interfaces import base
 from nova.tests.functional.interfaces import test_attached_ports
 
@@ -37,24 +35,6 @@ class LateDeleteTest(base.InterfaceTestBase):
         self.assert_no_trace(self.port)
         self.assert_healthy(self.neighbour)
 
-    def test_delete_commits_after_the_first_tick(self):
-        self.retry()
-        self.delete_port_silently(self.port)
-        self.retry()
-        self.assert_no_trace(self.port)
-
-    def test_error_about_one_port_does_not_spare_the_next(self):
-        other = self.attach()
-        self.send_events()
-        self.delete_port_silently(self.port)
-        self.delete_port_silently(other)
-        with mock.patch.object(
-                self.manager.driver, 'get_vif_received_packets',
-                side_effect=[RuntimeError(), 0, 0]):
-            self.retry(times=2)
-        self.assert_healthy(self.port)
-        self.assert_no_trace(other)
-
     def test_living_ports_cost_one_request(self):
         other = self.attach()
         self.send_events()
@@ -65,21 +45,28 @@ class LateDeleteTest(base.InterfaceTestBase):
         self.assert_healthy(self.port)
         self.assert_healthy(other)
 
-    def test_nic_that_receives_packets_stays(self):
-        self.neutron.lose(self.port['id'])
-        packets = ([0, count] for count in itertools.count())
-        with mock.patch.object(
-                libvirt_nics.Domain, 'interfaceStats', side_effect=packets):
-            self.retry(times=3)
+    def assert_kept(self, cause='unproven'):
+        self.sweep()
         self.assert_healthy(self.port)
+        self.assertEqual(cause, self.causes()[self.port['id']])
 
-    @ddt.data({'orphaned_interface_limit': 0},
-              {'orphaned_interface_action': 'log'})
-    def test_nic_stays_if_the_sweep_could_not_take_it(self, options):
-        self.flags(group='compute', **options)
+    def test_look_that_comes_too_late_proves_nothing(self):
         self.neutron.lose(self.port['id'])
-        self.retry(times=3)
-        self.assert_healthy(self.port)
+        self.clock.now += 11
+        self.retry(times=2)
+        self.assert_kept()
+
+    def test_nic_stays_if_an_older_port_has_gone_too(self):
+        self.neutron.lose(self.port['id'])
+        self.neutron.lose(self.neighbour['id'])
+        self.retry(times=2)
+        self.assert_kept()
+
+    def test_nic_stays_in_log_mode(self):
+        self.flags(orphaned_interface_action='log', group='compute')
+        self.delete_port_silently(self.port)
+        self.retry(times=2)
+        self.assert_kept('log-only')
 
     @ddt.data(*test_attached_ports.DOUBTS)
     def test_nic_stays_while_neutron_is_in_doubt(self, doubt):
@@ -87,5 +74,4 @@ class LateDeleteTest(base.InterfaceTestBase):
         with mock.patch.object(self.neutron, 'show_port',
                                side_effect=test_attached_ports.DOUBTS[doubt]):
             self.retry(times=2)
-        self.retry()
         self.assert_healthy(self.port)

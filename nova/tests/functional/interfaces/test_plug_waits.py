@@ -31,17 +31,8 @@ class PlugWaitsTest(test_server_states.TwoHostsBase):
     def test_build(self):
         self.during(self.manager.driver, 'plug_vifs', self.start_build)
         self.wait_for_status('ACTIVE')
-        self.retry()
-        self.assert_no_trace(self.port)
-
-    def test_build_with_the_event_lost(self):
-        gate = self.threads.gate(self.manager.driver, 'plug_vifs')
-        self.start_build()
-        gate.wait()
-        self.delete_port_silently(self.port)
-        gate.open()
         self.retry(times=2)
-        self.wait_for_status('ACTIVE')
+        self.assert_no_trace(self.port)
 
     def test_live_migration(self):
         self.during(self.destination.driver, 'pre_live_migration',

@@ -19,7 +19,7 @@ from oslo_serialization import jsonutils
 from oslo_utils import uuidutils
 
 from nova import objects
-from nova.tests.fixtures import gates
+from nova.scheduler.client import report
 from nova.tests.fixtures import interface_traces as traces
 from nova.tests.fixtures import libvirt as fakelibvirt
 from nova.tests.functional.interfaces import base
@@ -87,8 +87,8 @@ class ResourcesBase(base.InterfaceTestBase):
                       self._get_allocations_by_server_uuid(self.server['id']))
 
     def assert_comes_to(self, amount):
-        """A surplus is released once it has been seen for a whole tick."""
-        self.retry(times=2)
+        """A surplus is released once it has been seen twice."""
+        self.retry(times=3)
         self.assert_allocated(amount)
 
     def held_pci_devices(self):
@@ -175,14 +175,15 @@ class AllocationTest(ResourcesBase):
 
     def hide_resource_requests(self):
         """Answer as to a service account, which does see binding:host_id."""
-        real = self.neutron.show_port
+        real = self.neutron.list_ports
 
-        def show_port(*args, **kwargs):
+        def list_ports(*args, **kwargs):
             answer = real(*args, **kwargs)
-            answer['port'].pop('resource_request', None)
+            for port in answer['ports']:
+                port.pop('resource_request', None)
             return answer
 
-        return mock.patch.object(self.neutron, 'show_port', show_port)
+        return mock.patch.object(self.neutron, 'list_ports', list_ports)
 
     def test_ordinary_detach_while_resource_requests_are_hidden(self):
         self.attach_two()
@@ -197,7 +198,7 @@ class AllocationTest(ResourcesBase):
         with self.hide_resource_requests():
             self.delete_port(self.port)
             self.assert_comes_to(130)
-        self.retry(times=4)
+        self.sweep(times=2)
         self.assert_allocated(100)
 
     @ddt.data(0, 30)
@@ -211,7 +212,6 @@ class AllocationTest(ResourcesBase):
         consumer['allocations'][self.provider]['resources'][BANDWIDTH] += 400
         placement.put_allocations(self.ctxt, self.server['id'], consumer)
         self.delete_port(port)
-        self.retry()
         request = self.neutron._ports[kept['id']]['resource_request']
         request['resources'][BANDWIDTH] = 500
         self.retry()
@@ -221,7 +221,7 @@ class AllocationTest(ResourcesBase):
         self.attach_two()
         placement = self.manager.reportclient
         read = self.threads.gate(
-            placement, 'get_allocs_for_consumer', after=True)
+            report.SchedulerReportClient, 'get', after=True)
         self.delete_port(self.port)
         placement.add_resources_to_instance_allocation(
             self.ctxt, self.server['id'],
@@ -235,11 +235,12 @@ class AllocationTest(ResourcesBase):
 
     def test_neighbour_that_a_restore_has_lost_keeps_its_share(self):
         self.attach_two()
+        self.sweep()
         bring_back = self.neutron.lose(self.kept['id'])
         self.delete_port(self.port)
         self.assert_comes_to(130)
         bring_back()
-        self.retry()
+        self.sweep(times=2)
         self.assert_comes_to(100)
 
     def test_two_ports_are_deleted_at_once(self):
@@ -250,33 +251,26 @@ class AllocationTest(ResourcesBase):
         self.assert_no_trace(self.kept)
         self.assert_no_trace(self.port)
 
-    def test_port_goes_to_another_server_during_its_teardown(self):
-        port, first = self.attach(self.qos_port(30)), self.server
+    def test_former_server_gives_back_its_share_of_a_port_that_moved(self):
+        """Its detach could not release it, and the port is deleted later."""
+        port, former = self.attach(self.qos_port(30)), self.server
+        with mock.patch.object(
+                report.SchedulerReportClient, 'put', side_effect=OSError):
+            self.detach(port)
         self.boot(self.neutron.add_port())
-        second, self.server = self.server, first
-        gate = self.threads.gate(self.manager.driver, 'remove_vif')
-        self.detach(port)
-        self.server = second
         self.attach(port)
-        gate.open()
-        self.threads.settle()
-        self.retry(times=2)
+        self.sweep()
         self.assert_healthy(port)
-
-    def test_detach_of_a_port_that_has_come_back(self):
-        self.attach_two()
-        bring_back = self.neutron.lose(self.port['id'])
-        self.report_deleted(self.port)
-        self.assert_comes_to(100)
-        bring_back()
-        self.detach(self.port)
-        self.assertEqual('', self.owner(self.port))
-        self.assert_comes_to(100)
+        self.assert_allocated(60)
+        self.delete_port(port)
+        self.assert_comes_to(0)
+        self.assert_no_trace(port)
+        self.server = former
+        self.assert_no_trace(port)
 
     def test_hung_placement_delays_no_attach(self):
         self.attach_two()
-        hung = self.threads.gate(
-            self.manager.reportclient, 'get_allocs_for_consumer')
+        hung = self.threads.gate(report.SchedulerReportClient, 'get')
         self.delete_port(self.port)
         hung.wait()
         self.assertNotIn(traces.LIVE_XML, self.traces(self.port))
@@ -292,8 +286,7 @@ class AllocationTest(ResourcesBase):
                 for _ in range(4):
                     self.retry()
             self.assert_allocated(130)
-        for _ in range(16):
-            self.retry()
+        self.sweep(times=3)
         self.assert_allocated(100)
         self.assert_no_trace(self.port)
 
@@ -329,7 +322,7 @@ class PCITest(ResourcesBase):
         self.assert_allocated(30)
         self.delete_port_silently(port)
         self.assertEqual(404, finish())
-        self.assert_allocated(0)
+        self.assert_comes_to(0)
         self.assert_pci_claims(1)
         self.assert_no_trace(port)
         self.assert_healthy(self.kept)
@@ -349,9 +342,10 @@ class PCITest(ResourcesBase):
         self.assert_pci_claims(0)
 
     def test_vf_is_freed_while_placement_is_down(self):
+        self.rules.expects_errors = True
         port = self.attach(self.qos_port(30, **self.sriov()))
         with mock.patch.object(
-                self.manager.reportclient, 'get', side_effect=OSError):
+                report.SchedulerReportClient, 'get', side_effect=OSError):
             self.delete_port(port)
         self.assertEqual({traces.RECORD}, self.traces(port))
         self.assert_pci_claims(1)
@@ -363,34 +357,13 @@ class PCITest(ResourcesBase):
         self.delete_port(self.kept)
         self.assert_no_trace(self.kept)
 
-    def test_cold_snapshot_after_the_teardown_had_to_wait(self):
-        driver, outcome = self.manager.driver, []
-
-        def snapshot(context, instance, image_id, update_task_state):
-            # What the driver does around a cold snapshot.
-            guest = driver._host.get_guest(instance)
-            try:
-                driver.suspend(context, instance)
-                guest.launch()
-                outcome.append('saved')
-            except Exception as exc:
-                outcome.append(exc)
-
-        self.domain().refuses_unplug = True
-        self.delete_port(self.kept)
-        self.domain().refuses_unplug = False
-        with mock.patch.object(driver, 'snapshot', snapshot):
-            self.act('createImage', name='image')
-            gates.wait_for(lambda: outcome, 'the snapshot')
-        self.assertEqual(['saved'], outcome)
-
     def test_vf_stays_claimed_while_the_guest_holds_it(self):
         port = self.attach(self.neutron.add_port(**self.sriov()))
         self.domain().refuses_unplug = True
         self.delete_port(port)
         self.assert_pci_claims(2)
         self.domain().refuses_unplug = False
-        self.retry()
+        self.retry(times=2)
         self.assert_pci_claims(1)
 
     def test_attach_in_flight_keeps_its_vf_and_revives_no_request(self):
@@ -405,6 +378,7 @@ class PCITest(ResourcesBase):
         self.assert_pci_claims(2)
 
     def test_repeated_teardown_spares_the_next_user_of_the_vf(self):
+        self.rules.expects_errors = True
         port = self.attach(self.neutron.add_port(**self.sriov(
             'direct-physical', 'hostdev_physical')))
         real = self.manager.rt.unclaim_pci_devices

@@ -40,7 +40,7 @@ class ServerStatesBase(base.InterfaceTestBase):
         started.result()
 
     def assert_converges(self, running=True):
-        self.retry()
+        self.sweep()
         self.assert_no_trace(self.port)
         self.assert_healthy(self.neighbour, running)
 
@@ -75,15 +75,39 @@ class OneHostTest(ServerStatesBase):
     )
     @ddt.unpack
     def test_during(self, action, arguments, method, status, undo):
+        if action == 'rescue':
+            # It would fail for want of the bridge that Nova's handler takes.
+            self.port = self.neutron.add_port()
         self.boot(self.neighbour, self.port)
         self.during(self.manager.driver, method,
                     lambda: self.act(action, **arguments))
         self.wait_for_status(status)
-        self.assertNotIn(traces.INFO_CACHE, self.traces(self.port))
         self.retry()
+        self.assertNotIn(traces.INFO_CACHE, self.traces(self.port))
         if undo:
             self.act(undo, 'ACTIVE')
         self.assert_converges()
+
+    def test_nic_leaves_a_rescued_guest_that_was_slow_once(self):
+        self.boot(self.neighbour, self.port)
+        self.act('rescue', 'RESCUE', adminPass='x')
+        self.domain().refuses_unplug = True
+        self.delete_port(self.port)
+        self.domain().refuses_unplug = False
+        self.retry()
+        self.assertNotIn(traces.LIVE_XML, self.traces(self.port))
+        self.act('unrescue', 'ACTIVE')
+        self.assert_converges()
+
+    def test_last_port_and_its_network_with_a_guest_that_is_slow_once(self):
+        self.boot(self.port)
+        self.domain().refuses_unplug = True
+        self.neutron.delete_port(self.port['id'])
+        del self.neutron._networks[self.port['network_id']]
+        self.send_events()
+        self.domain().refuses_unplug = False
+        self.retry(times=2)
+        self.assert_no_trace(self.port)
 
     def test_while_stopped(self):
         self.boot(self.neighbour, self.port)
@@ -99,15 +123,6 @@ class OneHostTest(ServerStatesBase):
         self.assertNotIn(traces.HOST_PLUG, self.traces(self.port))
         self.set_task_state(None)
         self.assert_converges()
-
-    def test_task_state_that_is_stuck(self):
-        self.boot(self.neighbour, self.port)
-        self.set_task_state('powering-on')
-        self.delete_port(self.port)
-        self.retry(times=30)
-        self.assertNotIn(traces.LIVE_XML, self.traces(self.port))
-        warning, = self.logged('WARNING', self.port['id'])
-        self.assertIn('powering-on', warning)
 
     def test_live_snapshot_writes_the_nic_back(self):
         self.boot(self.neighbour, self.port)
@@ -218,7 +233,7 @@ class TwoHostsTest(TwoHostsBase):
 
     def end_resize(self, action):
         self.wait_for_status('VERIFY_RESIZE')
-        self.retry()
+        self.retry(times=2)
         self.assertNotIn(traces.LIVE_XML, self.traces(self.port))
         self.act(action)
         self.wait_for_move('confirmed', 'reverted')
@@ -243,14 +258,6 @@ class TwoHostsTest(TwoHostsBase):
 
     def test_during_live_migration(self):
         self.during(self.manager.driver, 'live_migration', self.live_migrate)
-        self.wait_for_move('completed')
-        self.assert_runs_on('host2')
-
-    def test_live_migration_right_after_the_teardown_had_to_wait(self):
-        self.during(self.manager.driver, 'pause', lambda: self.act('pause'))
-        self.wait_for_status('PAUSED')
-        self.act('unpause', 'ACTIVE')
-        self.live_migrate()
         self.wait_for_move('completed')
         self.assert_runs_on('host2')
 

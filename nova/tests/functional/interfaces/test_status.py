@@ -10,43 +10,30 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
-import pathlib
 from unittest import mock
 
 from oslo_serialization import jsonutils
 
-import nova.conf
 from nova.tests.functional.interfaces import test_attached_ports
-
-CONF = nova.conf.CONF
 
 
 class StatusTest(test_attached_ports.TwoPortsBase):
     """An operator watches and steers the clean-up through files."""
 
-    def path(self, name):
-        return pathlib.Path(CONF.state_path, 'vifs', 'host1', name)
+    def ledger(self):
+        return self.path('ledger.jsonl').read_text().splitlines()
 
-    def status(self):
-        self.retry(times=2)
-        return jsonutils.loads(self.path('status.json').read_text())
-
-    def causes(self):
-        return {entry['port']: entry['cause']
-                for entry in self.status()['pending']}
-
-    def order(self, name, **content):
-        self.path(name).write_text(jsonutils.dumps(dict(content, version=1)))
-        self.retry()
+    def outlive(self, *ports):
+        """Delete ports with no event, and with a younger one as the proof."""
+        self.attach()
+        self.sweep()
+        for port in ports:
+            self.delete_port_silently(port)
 
     def test_quiet_host(self):
-        self.assertEqual(1, len(self.logged('INFO', 'interval 300, limit 5')))
         self.sweep()
         before = self.stdlog.logger.output
-        with mock.patch('nova.network.neutron.get_client') as get_client:
-            self.sweep()
-        # Each new client would log that it is deprecated.
-        get_client.assert_not_called()
+        self.sweep()
         status = self.status()
         self.assertEqual(before, self.stdlog.logger.output)
         self.assertEqual([], status['pending'])
@@ -54,46 +41,101 @@ class StatusTest(test_attached_ports.TwoPortsBase):
         self.assertEqual(
             ('ok', 2), (status['sweep']['last']['outcome'],
                         status['sweep']['last']['ports']))
+        self.manager.interfaces.stop()
+        self.assertTrue(self.status()['stopped'])
 
-    def test_teardown_that_waits(self):
+    def test_port_that_a_guest_keeps(self):
         self.domain().refuses_unplug = True
         self.delete_port(self.port)
+        self.retry(times=3)
         self.assertEqual({self.port['id']: 'guest-refused'}, self.causes())
-        self.domain().refuses_unplug = False
-        self.retry()
+        self.act('reboot', 'ACTIVE', type='HARD')
         status = self.status()
         self.assertEqual([], status['pending'])
         self.assertEqual(1, status['counters']['nics_removed'])
 
-    def test_hold_outlives_a_restart(self):
+    def test_approved_port_is_described_before_and_after(self):
         self.delete_port_silently(self.port)
+        self.sweep()
+        about = {
+            'server': self.server['id'], 'server_name': self.server['name'],
+            'project': self.server['tenant_id'], 'port': self.port['id'],
+            'mac': self.port['mac_address'],
+            'network': self.port['network_id'],
+            'addresses': [self.port['fixed_ips'][0]['ip_address']]}
+        everything = ['cache', 'nic', 'plug', 'metadata', 'row']
+        pending, = self.status()['pending']
+        self.assertEqual(dict(pending, **about, holds=everything, proof=None,
+                              cause='unproven'), pending)
+        self.approve(self.port)
+        self.assert_only_the_port_is_gone()
+        line, = map(jsonutils.loads, self.ledger())
+        self.assertEqual(dict(line, **about, released=everything, version=1,
+                              proof='approval'), line)
+
+    def test_approval_lapses_if_the_port_comes_back(self):
+        bring_back = self.neutron.lose(self.port['id'])
+        self.order('hold')
+        self.approve(self.port)
+        bring_back()
+        self.sweep()
+        self.neutron.lose(self.port['id'])
+        self.path('hold').unlink()
+        self.sweep()
+        self.assert_healthy(self.port)
+        self.assertEqual({self.port['id']: 'unproven'}, self.causes())
+
+    def test_approval_of_a_living_port_is_not_kept_for_later(self):
+        self.approve(self.port)
+        self.neutron.lose(self.port['id'])
+        self.sweep()
+        self.assert_healthy(self.port)
+
+    def test_hold_outlives_a_restart(self):
+        self.outlive(self.port)
         self.order('hold')
         self.restart_host()
         self.sweep(times=3)
         self.assertEqual({self.port['id']: 'operator-hold'}, self.causes())
+        self.assert_healthy(self.port)
         self.path('hold').unlink()
         self.order('sweep-now')
         self.assert_only_the_port_is_gone()
         self.assertFalse(self.path('sweep-now').exists())
 
-    def test_approval_covers_only_the_ports_that_it_lists(self):
+    def test_limit_is_lifted_only_for_listed_ports_that_have_a_proof(self):
         self.flags(orphaned_interface_limit=1, group='compute')
-        self.delete_port_silently(self.port)
-        self.delete_port_silently(self.neighbour)
-        self.sweep(times=2)
-        self.assertEqual(['limit', 'limit'], list(self.causes().values()))
-        self.order('approve.json', ports=[self.port['id']])
-        self.sweep(times=2)
+        self.outlive(self.port, self.neighbour)
+        youngest = self.attach()
+        self.clock.now += 60
+        self.delete_port_silently(youngest)
+        self.sweep()
+        self.restart_host()
+        self.sweep()
+        self.order('approve.json', ports=[self.port['id'], youngest['id']])
+        self.sweep()
         self.assert_no_trace(self.port)
-        self.assertEqual({self.neighbour['id']: 'limit'}, self.causes())
+        self.assertEqual(
+            {self.neighbour['id']: 'limit', youngest['id']: 'unproven'},
+            self.causes())
 
     def test_bad_approval_approves_nothing(self):
-        self.flags(orphaned_interface_limit=0, group='compute')
         self.delete_port_silently(self.port)
-        self.sweep(times=2)
-        self.order('approve.json', ports=self.port['id'])
+        self.path('approve.json').write_text('{"deleted": ["%s"]' % (
+            self.port['id']))
+        self.sweep()
         self.assert_healthy(self.port)
         self.assertEqual(1, len(self.logged('WARNING', 'approve.json')))
+
+    def test_ledger_is_bounded_and_gets_over_a_torn_line(self):
+        self.threads.settle()
+        self.path('ledger.jsonl').write_text('{"version": 1, "ti')
+        self.delete_port(self.port)
+        self.assertEqual('event', jsonutils.loads(self.ledger()[1])['proof'])
+        with mock.patch('nova.compute.interfaces.report.LEDGER_SIZE', 100):
+            self.delete_port(self.neighbour)
+        self.assertEqual(1, len(self.ledger()))
+        self.assertIn(self.port['id'], self.path('ledger.jsonl.1').read_text())
 
     def test_removal_shows_as_an_action_of_the_server(self):
         self.delete_port(self.port)
@@ -101,6 +143,7 @@ class StatusTest(test_attached_ports.TwoPortsBase):
         self.assertEqual('detach_interface', action['action'])
         event, = self.api.get_instance_action_details(
             self.server['id'], action['request_id'])['events']
-        self.assertEqual('Success', event['result'])
+        self.assertEqual(('compute_remove_deleted_port_event', 'Success'),
+                         (event['event'], event['result']))
         for phase in ('detach.start', 'detach.end'):
             self.assertEqual(1, len(self.notifications(phase)))

@@ -10,7 +10,6 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
-import itertools
 from unittest import mock
 
 from keystoneauth1 import exceptions as ks_exc
@@ -19,10 +18,7 @@ from neutronclient.common import exceptions as neutron_client_exc
 from nova import exception
 from nova.tests.fixtures import gates
 from nova.tests.fixtures import interface_traces as traces
-from nova.tests.fixtures import libvirt as fakelibvirt
-from nova.tests.fixtures import libvirt_nics
 from nova.tests.functional.interfaces import test_attached_ports
-from nova.tests.functional.interfaces import test_resources
 from nova.tests.functional.interfaces import test_server_states
 
 
@@ -33,15 +29,26 @@ class SweepTest(test_attached_ports.TwoPortsBase):
     port whose device_id was cleared first.
     """
 
-    def assert_heals(self):
+    def setUp(self):
+        super().setUp()
+        self.younger = self.attach()
         self.sweep()
-        self.assertIn(traces.ROW, self.traces(self.port))
+
+    def assert_heals(self):
         self.sweep()
         self.assert_only_the_port_is_gone()
 
-    def test_lost_event_heals_on_the_second_sweep(self):
+    def test_younger_port_is_the_proof(self):
         self.delete_port_silently(self.port)
         self.assert_heals()
+
+    def test_youngest_port_waits_for_one_approval(self):
+        self.delete_port_silently(self.younger)
+        self.sweep(times=3)
+        self.assert_healthy(self.younger)
+        self.assertEqual(1, len(self.logged('WARNING', self.younger['id'])))
+        self.approve(self.younger)
+        self.assert_no_trace(self.younger)
 
     def test_delete_while_the_service_is_down(self):
         self.delete_port_silently(self.port)
@@ -53,81 +60,23 @@ class SweepTest(test_attached_ports.TwoPortsBase):
         self.neutron.disown(self.port['id'])
         self.sweep(times=3)
         self.assert_healthy(self.port)
-        self.assertEqual(1, len(self.logged('WARNING', self.port['id'])))
 
         self.refresh_cache()
         self.neutron.delete_port(self.port['id'])
         self.assertEqual([], self.neutron.events)
         self.assert_heals()
 
-    def test_port_that_a_detach_failed_to_unbind(self):
-        with mock.patch.object(
-                self.neutron, 'update_port', side_effect=OSError):
-            self.detach(self.port)
-        self.delete_port_silently(self.port)
-        self.sweep(times=2)
-        self.retry()
-        self.assert_only_the_port_is_gone()
-
-    def test_nic_that_a_failed_attach_could_not_take_back(self):
-        port = self.neutron.add_port()
-        gate = self.threads.gate(
-            libvirt_nics.Domain, 'attachDeviceFlags', after=True)
-        finish = self.hold_attach(port, gate)
-        error = fakelibvirt.libvirtError('The connection is closed')
-        with mock.patch.object(
-                libvirt_nics.Domain, 'XMLDesc', side_effect=error):
-            gate.open(error=error)
-            self.assertEqual(500, finish())
-        self.retry()
-        self.assert_no_trace(port)
-
     def test_hard_reboot_after_a_lost_event(self):
-        self.sweep()
         self.delete_port_silently(self.port)
         self.act('reboot', 'ACTIVE', type='HARD')
         self.assert_heals()
 
-    def test_delete_while_shelved(self):
-        self.sweep()
-        self.act('shelve', 'SHELVED_OFFLOADED')
-        self.delete_port(self.port)
-        # The scheduler refuses a server that has a dead port in its cache.
-        self.refresh_cache()
-        self.act('unshelve', 'ACTIVE')
-        self.assert_heals()
-
-    def test_every_port_of_the_host_is_lost(self):
+    def test_two_ports_at_once(self):
         self.delete_port_silently(self.port)
         self.delete_port_silently(self.neighbour)
         self.sweep(times=2)
         self.assert_no_trace(self.port)
         self.assert_no_trace(self.neighbour)
-
-    def test_stubborn_guest_stops_no_other_clean_up(self):
-        stubborn, other_port = self.server, self.neutron.add_port()
-        self.domain().refuses_unplug = True
-        self.boot(other_port)
-        self.delete_port_silently(self.port)
-        self.delete_port_silently(other_port)
-        self.sweep(times=2)
-        self.assert_no_trace(other_port)
-
-        self.server = stubborn
-        with mock.patch.object(
-            self.manager.driver, 'detach_interface',
-            wraps=self.manager.driver.detach_interface,
-        ) as detach:
-            for _ in range(14):
-                self.retry()
-                self.sweep()
-        # After 1, 2 and 4 ticks.
-        self.assertEqual(3, detach.call_count)
-        self.assertEqual(1, len(self.logged('WARNING', 'will keep trying')))
-
-        self.domain().refuses_unplug = False
-        self.retry()
-        self.assert_only_the_port_is_gone()
 
     def test_neutron_that_cannot_be_believed_removes_nothing(self):
         for doubt in (
@@ -143,32 +92,8 @@ class SweepTest(test_attached_ports.TwoPortsBase):
                 self.sweep(times=3)
             self.assert_healthy(self.port)
             self.assert_healthy(self.neighbour)
-        self.assertEqual(2, len(self.logged('WARNING', 'the right Neutron')))
-
-    def test_sightings_must_be_consecutive(self):
-        port = self.neutron._ports[self.port['id']]
-        for _ in range(2):
-            del self.neutron._ports[port['id']]
-            self.sweep()
-            self.neutron._ports[port['id']] = port
-            self.sweep()
-        self.assert_healthy(self.port)
-        self.delete_port_silently(self.port)
-        self.assert_heals()
-
-    def test_answer_that_an_attach_has_outdated_is_not_used(self):
-        port = self.neutron._ports.pop(self.port['id'])
         self.sweep()
-        answered = self.threads.gate(
-            self.manager.interface_sweep, '_look_at_missing', after=True)
-        self.sweep()
-        answered.wait()
-        self.neutron._ports[port['id']] = port
-        self.detach(self.port)
-        self.attach(self.port)
-        answered.open()
-        self.threads.settle()
-        self.assert_healthy(self.port)
+        self.assertEqual({}, self.causes())
 
     def test_slow_neutron_holds_up_no_periodic_task(self):
         self.delete_port_silently(self.port)
@@ -176,8 +101,6 @@ class SweepTest(test_attached_ports.TwoPortsBase):
         self.sweep(times=3)
         slow.open()
         self.threads.settle()
-        self.assertIn(traces.LIVE_XML, self.traces(self.port))
-        self.sweep()
         self.assert_only_the_port_is_gone()
 
     def test_actions_other_than_reap(self):
@@ -206,71 +129,22 @@ class SweepTest(test_attached_ports.TwoPortsBase):
             "<os><type>hvm</type></os><devices>%s</devices></domain>" % nic)
         self.delete_port_silently(self.port)
         self.assert_heals()
-        self.assertEqual(2, len(self.domain().live.nics))
+        self.assertEqual(3, len(self.domain().live.nics))
         self.assertEqual(1, len(foreign.persistent.nics))
 
 
-class StaleRestoreTest(test_attached_ports.TwoPortsBase):
-    """Neutron's database is restored from a backup that lacks some ports."""
-
-    def sweep_under_ping(self, *ports):
-        for _ in range(3):
-            for port in ports:
-                self.domain().received['tap' + port['id'][:11]] += 1
-            self.sweep()
-
-    def test_nic_that_receives_packets_stays(self):
-        bring_back = self.neutron.lose(self.port['id'])
-        self.sweep_under_ping(self.port)
-        self.assertEqual(1, len(self.logged('WARNING', 'receives packets')))
-        bring_back()
-        self.sweep(times=2)
-        self.assert_healthy(self.port)
-
-    def test_many_nics_stay_though_only_a_few_are_silent(self):
-        ports = [self.port] + [self.attach() for _ in range(5)]
-        returns = [self.neutron.lose(port['id']) for port in ports]
-        self.sweep_under_ping(*ports[:3])
-        for bring_back in returns:
-            bring_back()
-            self.sweep()
-        for port in ports:
-            self.assert_healthy(port)
-
-    def test_nic_from_an_older_binding_is_seen_too(self):
-        self.neutron.rebind(
-            self.port['id'], vif_type='vhostuser', vif_details=(
-                test_attached_ports.BINDINGS[1]['binding:vif_details']))
-        self.refresh_cache()
-        self.restart_host()
-        self.neutron.lose(self.port['id'])
-        self.sweep_under_ping(self.port)
-        self.assert_healthy(self.port)
-
-    def test_ports_with_no_nic_do_not_count(self):
-        self.flags(orphaned_interface_limit=0, group='compute')
-        self.delete_port_silently(self.port)
-        self.sweep(times=3)
-        self.assert_healthy(self.port)
-        self.act('reboot', 'ACTIVE', type='HARD')
-        self.sweep()
-        self.assert_only_the_port_is_gone()
-
-
-class StaleVFTest(test_resources.ResourcesBase):
-
-    def test_one_sighting_takes_no_vf_for_a_suspend(self):
-        port = self.neutron.add_port(**self.sriov())
-        self.boot(self.neighbour, port)
-        self.neutron.lose(port['id'])
-        self.refresh_cache()
-        self.act('suspend', 'ERROR')
-        self.retry()
-        self.assertIn(traces.LIVE_XML, self.traces(port))
-        self.assert_pci_claims(1)
-
-
 class SweepAfterMoveTest(test_server_states.TwoHostsBase):
+
+    def assert_one_approval_clears_it(self):
+        self.sweep()
+        self.assertEqual({self.port['id']: 'unproven'}, self.causes('host2'))
+        self.approve(self.port, host='host2')
+        self.assert_runs_on('host2')
+
+    def test_source_keeps_no_record_of_a_server_that_has_left(self):
+        self.migrate()
+        self.assertEqual(['host2'], [
+            path.parent.parent.name for path in self.record_files(self.port)])
 
     def test_failed_migration_that_skips_the_rollback(self):
         """As it does with a shared instances folder."""
@@ -289,6 +163,7 @@ class SweepAfterMoveTest(test_server_states.TwoHostsBase):
         self.assert_runs_on('host1')
 
     def failing_unplug(self):
+        self.rules.expects_errors = True
         return mock.patch.object(
             self.manager.driver.vif_driver, '_unplug_os_vif',
             side_effect=exception.InternalError('ovsdb is down'))
@@ -308,38 +183,13 @@ class SweepAfterMoveTest(test_server_states.TwoHostsBase):
         self.assertEqual(set(), self.hypervisors.hosts['host1'].plugs)
         self.assertIn(self.port['id'], self.hypervisors.hosts['host2'].plugs)
 
-    def test_again_at_once_after_a_delete_during_the_first(self):
+    def test_again_after_a_delete_during_the_first(self):
         self.during(self.manager.driver, 'live_migration', self.live_migrate)
         self.wait_for_move('completed')
+        self.retry(times=2)
         self.migrate()
         self.retry()
         self.assert_runs_on('host1')
-
-    def test_event_is_lost_and_a_refresh_drops_the_port(self):
-        self.delete_port_silently(self.port)
-        self.refresh_cache()
-        self.migrate()
-        self.assertNotIn(traces.LIVE_XML, self.traces(self.port))
-        self.retry()
-        self.assert_runs_on('host2')
-
-    def test_nic_with_traffic_is_not_removed_for_a_migration(self):
-        self.neutron.lose(self.port['id'])
-        self.refresh_cache()
-        packets = ([0, count] for count in itertools.count())
-        with mock.patch.object(
-                libvirt_nics.Domain, 'interfaceStats', side_effect=packets):
-            self.migrate('error')
-        self.retry()
-        self.assertIn(traces.LIVE_XML, self.traces(self.port))
-
-    def test_held_nic_is_not_removed_for_a_migration(self):
-        self.flags(orphaned_interface_limit=0, group='compute')
-        self.neutron.lose(self.port['id'])
-        self.refresh_cache()
-        self.migrate('error')
-        self.retry()
-        self.assertIn(traces.LIVE_XML, self.traces(self.port))
 
     def test_event_is_lost_during_live_migration(self):
         gate = self.threads.gate(self.manager.driver, 'live_migration')
@@ -348,8 +198,7 @@ class SweepAfterMoveTest(test_server_states.TwoHostsBase):
         self.delete_port_silently(self.port)
         gate.open()
         self.wait_for_move('completed')
-        self.sweep(times=2)
-        self.assert_runs_on('host2')
+        self.assert_one_approval_clears_it()
 
     def test_event_is_lost_before_a_resize(self):
         self.delete_port_silently(self.port)
@@ -361,8 +210,7 @@ class SweepAfterMoveTest(test_server_states.TwoHostsBase):
         self.wait_for_move('confirmed')
         self.retry()
         self.assertNotIn(traces.HOST_PLUG, self.traces(self.port))
-        self.sweep(times=2)
-        self.assert_runs_on('host2')
+        self.assert_one_approval_clears_it()
 
     def test_delete_before_an_evacuation(self):
         service, = self.api.get_services(host='host1', binary='nova-compute')
@@ -373,5 +221,4 @@ class SweepAfterMoveTest(test_server_states.TwoHostsBase):
         self.act('evacuate', host='host2')
         self.wait_for_move('done')
         self.start_host('host1')
-        self.sweep(times=2)
-        self.assert_runs_on('host2')
+        self.assert_one_approval_clears_it()

@@ -19,195 +19,141 @@ from neutronclient.common import exceptions as neutron_client_exc
 from oslo_concurrency import lockutils
 from oslo_utils.fixture import uuidsentinel as uuids
 
-from nova.compute import deleted_ports
+from nova.compute import manager
 from nova import context
 from nova import exception
 from nova.network import model as network_model
-from nova.network import neutron
 from nova import objects
 from nova import test
-from nova import utils
+from nova.tests.unit import fake_instance
 
 
-class DeletedPortsBase(test.NoDBTestCase):
+@ddt.ddt
+class DeletedPortTest(test.NoDBTestCase):
+    """A port's network-vif-deleted event meets its attach or its detach."""
 
     def setUp(self):
         super().setUp()
         self.context = context.get_admin_context()
-        self.instance = objects.Instance(uuid=uuids.instance)
-        self.vif = network_model.VIF(
-            id=uuids.port, profile={'pci_slot': '0000:81:00.1'})
+        self.compute = manager.ComputeManager()
+        self.vif = network_model.VIF(id=uuids.port)
         self.other = network_model.VIF(id=uuids.other)
-        self.remove = mock.Mock()
+        # The info cache as the database has it.
+        self.stored = [self.other, self.vif]
 
-    def patch(self, target, **kwargs):
-        return self.useFixture(fixtures.MockPatch(target, **kwargs)).mock
-
-    def is_locked(self):
-        try:
-            with deleted_ports.lock(uuids.instance, uuids.port, False):
-                return False
-        except lockutils.AcquireLockFailedException:
-            return True
-
-
-@ddt.ddt
-class DeletedPortsTest(DeletedPortsBase):
-
-    def setUp(self):
-        super().setUp()
+        self.detach = self.patch(self.compute.driver, 'detach_interface')
+        self.cast = self.patch(
+            self.compute.compute_rpcapi, 'external_instance_event')
+        self.get_row = self.patch(objects.VirtualInterface, 'get_by_uuid')
         self.show_port = self.patch(
-            'nova.network.neutron.get_client').return_value.show_port
-        self.notify = self.patch(
-            'nova.compute.utils.notify_about_instance_action')
+            manager.neutron, 'get_client').return_value.show_port
+        self.patch(manager.compute_utils, 'EventReporter')
+        self.patch(manager.compute_utils, 'add_instance_fault_from_exc')
+        self.patch(manager.compute_utils, 'refresh_info_cache_for_instance',
+                   side_effect=lambda ctxt, instance: setattr(
+                       instance, 'info_cache', self.load().info_cache))
+        self.save = self.patch(
+            manager.neutron, 'update_instance_cache_with_nw_info',
+            side_effect=lambda api, ctxt, instance, vifs: setattr(
+                self, 'stored', list(vifs)))
 
-    def recheck(self):
-        deleted_ports.recheck(
-            self.context, self.instance, 'host', self.vif, self.remove)
+    def patch(self, owner, name, **kwargs):
+        return self.useFixture(
+            fixtures.MockPatchObject(owner, name, **kwargs)).mock
 
-    def test_lock_is_that_of_attach_and_detach(self):
-        name = 'interface-%s-%s' % (uuids.instance, uuids.port)
-        self.assertFalse(self.is_locked())
-        self.assertTrue(utils.synchronized(name)(self.is_locked)())
+    def load(self):
+        instance = fake_instance.fake_instance_obj(
+            self.context, uuid=uuids.instance)
+        instance.info_cache = objects.InstanceInfoCache(
+            network_info=network_model.NetworkInfo(self.stored))
+        return instance
 
-    @ddt.data((None, True), (uuids.port, False))
-    @ddt.unpack
-    def test_only_an_attach_by_network_locks_late(self, requested, locked):
-        with deleted_ports.lock_created_port(
-                uuids.instance, requested, self.vif):
-            self.assertEqual(locked, self.is_locked())
+    def handle_event(self, instance=None):
+        self.compute._process_instance_vif_deleted_event(
+            self.context, instance or self.load(), uuids.port)
 
-    def test_recheck_of_a_port_that_exists(self):
-        self.recheck()
-        self.show_port.assert_called_once_with(uuids.port)
-        self.notify.assert_not_called()
+    def deliver_casts(self):
+        (ctxt, instances, events), kwargs = self.cast.call_args
+        self.assertEqual({'host': self.compute.host}, kwargs)
+        self.cast.assert_called_once()
+        self.cast.reset_mock()
+        self.compute.external_instance_event(ctxt, instances, events)
 
-    @ddt.data(neutron_client_exc.NotFound, ks_exc.ConnectTimeout,
-              neutron_client_exc.ServiceUnavailable)
-    def test_attach_stands_if_neutron_does_not_say(self, error):
-        self.show_port.side_effect = error
-        self.recheck()
-        self.notify.assert_not_called()
-        self.assertIn('Could not recheck', self.stdlog.logger.output)
+    def attach(self):
+        self.patch(self.compute, '_attach_interface', return_value=self.vif)
+        return self.compute.attach_interface(
+            self.context, self.load(), None, uuids.port, None, None)
 
-    @mock.patch('nova.network.neutron.update_instance_cache_with_nw_info')
-    def test_drop_from_cache_reads_the_cache_again(self, update):
-        def refresh(context, instance):
-            instance.info_cache = objects.InstanceInfoCache(
-                network_info=network_model.NetworkInfo([self.vif, self.other]))
+    def assert_removed(self):
+        self.detach.assert_called_once_with(self.context, mock.ANY, self.vif)
+        self.assertEqual([self.other], self.stored)
+        self.cast.assert_not_called()
 
-        self.patch('nova.compute.utils.refresh_info_cache_for_instance',
-                   side_effect=refresh)
-        for port_id in (uuids.not_cached, uuids.port):
-            neutron.drop_from_cache(
-                mock.sentinel.api, self.context, self.instance, port_id)
-        update.assert_called_once_with(
-            mock.sentinel.api, self.context, self.instance,
-            nw_info=[self.other])
+    def test_removal_holds_the_lock(self):
+        def try_lock(*args):
+            self.assertRaises(
+                lockutils.AcquireLockFailedException, lockutils.lock(
+                    'interface-%s-%s' % (uuids.instance, uuids.port),
+                    blocking=False).__enter__)
 
+        self.detach.side_effect = try_lock
+        self.handle_event()
+        self.assert_removed()
 
-@ddt.ddt
-class RemovalTest(DeletedPortsBase):
+    def test_event_is_sent_again_by_a_holder_that_fails(self):
+        def fail(*args):
+            self.handle_event()
+            self.handle_event()
+            # A refresh drops the VIF meanwhile.
+            self.stored = [self.other]
+            self.detach.assert_not_called()
+            self.cast.assert_not_called()
+            raise test.TestingException()
 
-    def setUp(self):
-        super().setUp()
-        self.spawn = self.patch('threading.Thread')
-        self.cached = []
-        self.reload = self.patch(
-            'nova.compute.utils.refresh_info_cache_for_instance')
-        self.patch('nova.objects.Instance.get_network_info',
-                   return_value=self.cached)
-        self.get_row = self.patch(
-            'nova.objects.VirtualInterface.get_by_uuid',
-            return_value=mock.Mock(instance_uuid=uuids.instance))
-        self.held_the_lock = []
-        self.remove.side_effect = (
-            lambda *args: self.held_the_lock.append(self.is_locked()))
+        self.patch(self.compute, '_detach_interface', side_effect=fail)
+        self.assertRaises(test.TestingException, self.compute.detach_interface,
+                          self.context, self.load(), uuids.port)
+        self.deliver_casts()
+        self.assert_removed()
+        self.assertEqual({}, self.compute._deferred_vifs)
 
-    def handle_event(self, *cached):
-        deleted_ports.handle_event(
-            self.context, self.instance, uuids.port, cached, self.remove)
+    def test_removal_keeps_a_port_that_was_attached_meanwhile(self):
+        self.stored = [self.vif]
+        stale = self.load()
+        self.stored = [self.vif, self.other]
+        self.handle_event(stale)
+        self.assert_removed()
 
-    def handle_event_while_locked(self):
-        with deleted_ports.lock(uuids.instance, uuids.port):
-            self.handle_event(self.vif)
+    def test_vf_with_a_row_is_removed(self):
+        self.vif['profile'] = {'pci_slot': '0000:81:00.1'}
+        self.handle_event()
+        self.assert_removed()
 
-    def run_spawned(self):
-        self.remove.assert_not_called()
-        self.spawn.call_args[1]['target']()
-
-    def assert_removed_under_the_lock(self):
-        self.remove.assert_called_once_with(
-            self.context, test.MatchType(objects.Instance), uuids.port,
-            [self.vif])
-        self.assertIsNot(self.instance, self.remove.call_args[0][1])
-        self.assertEqual([True], self.held_the_lock)
-        # The driver rewrites the guest's list of ports from this cache.
-        self.reload.assert_called_once_with(
-            self.context, self.remove.call_args[0][1])
-
-    def test_event_is_handled_inline_if_the_lock_is_free(self):
-        self.handle_event(self.other, self.vif)
-        self.assert_removed_under_the_lock()
-        self.spawn.assert_not_called()
-
-    def test_event_for_a_port_that_is_not_cached(self):
-        self.handle_event(self.other)
-        self.remove.assert_not_called()
-        self.spawn.assert_not_called()
-
-    def test_event_does_not_wait_for_the_lock(self):
-        self.handle_event_while_locked()
-        self.run_spawned()
-        self.assert_removed_under_the_lock()
-
-    @ddt.data(None, mock.Mock(instance_uuid=uuids.next_owner))
-    def test_removal_stops_if_a_detach_has_freed_the_vf(self, row):
-        self.handle_event_while_locked()
-        self.get_row.return_value = row
-        self.run_spawned()
-        self.remove.assert_not_called()
-
-    def test_late_event_stops_if_a_detach_has_freed_the_vf(self):
+    def test_vf_that_a_detach_has_freed_is_left_alone(self):
+        self.vif['profile'] = {'pci_slot': '0000:81:00.1'}
         self.get_row.return_value = None
-        self.handle_event(self.vif)
-        self.remove.assert_not_called()
-
-    @ddt.data(None, {})
-    def test_nic_without_a_vf_needs_no_row(self, profile):
-        self.vif['profile'] = profile
-        self.get_row.return_value = None
-        self.handle_event(self.vif)
-        self.assert_removed_under_the_lock()
-
-    def test_instance_that_is_too_old_to_have_rows(self):
-        self.get_row.return_value = None
-        self.cached.append(self.vif)
-        self.handle_event(self.vif)
-        self.assert_removed_under_the_lock()
-
-    def test_event_is_believed_if_the_conductor_fails(self):
+        self.handle_event()
         self.get_row.side_effect = test.TestingException
-        self.handle_event(self.vif)
-        self.assert_removed_under_the_lock()
+        self.assertRaises(test.TestingException, self.handle_event)
+        self.detach.assert_not_called()
 
-    def test_error_in_the_background_is_logged(self):
-        self.handle_event_while_locked()
-        self.remove.side_effect = test.TestingException
-        self.run_spawned()
-        self.assertIn('Could not remove', self.stdlog.logger.output)
-
-    @mock.patch('nova.compute.utils.notify_about_instance_action')
-    @mock.patch('nova.network.neutron.get_client')
-    def test_recheck_of_a_port_that_is_gone(self, get_client, notify):
-        get_client.return_value.show_port.side_effect = (
-            neutron_client_exc.PortNotFoundClient)
+    def test_attach_fails_if_its_port_is_gone(self):
+        self.show_port.side_effect = neutron_client_exc.PortNotFoundClient
         error = self.assertRaises(
-            exception.PortNotFound, deleted_ports.recheck,
-            self.context, self.instance, 'host', self.vif, self.remove)
-        get_client.assert_called_once_with(self.context, admin=True)
-        notify.assert_called_once_with(
-            self.context, self.instance, 'host', action='interface_attach',
-            phase='error', exception=error)
-        self.run_spawned()
-        self.assert_removed_under_the_lock()
+            manager.messaging.ExpectedException, self.attach)
+        self.assertIsInstance(error.exc_info[1], exception.PortNotFound)
+        self.assertEqual([self.other], self.stored)
+        # The caller has not waited for the guest.
+        self.detach.assert_not_called()
+        self.deliver_casts()
+        self.assert_removed()
+        self.save.assert_called_once()
+
+    @ddt.data(None, neutron_client_exc.NotFound, ks_exc.ConnectTimeout,
+              neutron_client_exc.ServiceUnavailable)
+    def test_attach_stands_on_any_other_answer(self, error):
+        self.show_port.side_effect = error
+        self.assertEqual(self.vif, self.attach())
+        self.show_port.assert_called_once_with(uuids.port)
+        self.cast.assert_not_called()
+        self.save.assert_not_called()

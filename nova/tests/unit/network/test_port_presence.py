@@ -10,9 +10,9 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
-from unittest import mock
-
 import ddt
+import fixtures
+from keystoneauth1 import exceptions as ks_exc
 from neutronclient.common import exceptions as neutron_client_exc
 
 from nova.network import port_presence
@@ -20,47 +20,36 @@ from nova import test
 
 
 @ddt.ddt
-class PortPresenceTest(test.NoDBTestCase):
+class PortsTest(test.NoDBTestCase):
 
     def setUp(self):
         super().setUp()
-        self.client = mock.Mock()
+        self.get_client = self.useFixture(fixtures.MockPatch(
+            'nova.network.neutron.get_client')).mock
+        self.client = self.get_client.return_value
+        self.ports = port_presence.Ports()
 
-    @ddt.data(
-        ({'port': {'device_id': 'server'}}, 'OURS'),
-        ({'port': {'device_id': ''}}, 'DISOWNED'),
-        ({'port': {'device_id': 'another'}}, 'DISOWNED'),
-        (neutron_client_exc.PortNotFoundClient, 'GONE'),
-        (neutron_client_exc.NotFound, 'UNKNOWN'),
-        (neutron_client_exc.ServiceUnavailable, 'UNKNOWN'),
-        ('<html>a page from a proxy</html>', 'UNKNOWN'),
-    )
-    @ddt.unpack
-    def test_check(self, answer, expected):
-        self.client.show_port.side_effect = [answer]
-        presence, _port = port_presence.check(self.client, 'port', 'server')
-        self.assertEqual(expected, presence.name)
+    def test_one_client_with_a_deadline_answers(self):
+        self.client.show_port.side_effect = [
+            {'port': {}}, neutron_client_exc.PortNotFoundClient]
+        self.assertTrue(self.ports.exists('port'))
+        self.assertFalse(self.ports.exists('port'))
+        self.get_client.assert_called_once()
+        self.assertEqual(20, self.client.httpclient.session.timeout)
+
+    @ddt.data(neutron_client_exc.NotFound, ks_exc.ConnectTimeout,
+              neutron_client_exc.ServiceUnavailable)
+    def test_other_errors_are_no_answer(self, error):
+        self.client.show_port.side_effect = error
+        self.assertRaises(port_presence.NoAnswer, self.ports.exists, 'port')
 
     @ddt.data((0, []), (100, [100]), (201, [100, 100, 1]))
     @ddt.unpack
-    def test_list_ports_asks_in_batches(self, count, batches):
+    def test_ports_are_listed_in_batches(self, count, batches):
         self.client.list_ports.side_effect = lambda id, fields: {
             'ports': [{'id': port_id} for port_id in id]}
         ids = {str(number) for number in range(count)}
-        self.assertEqual(ids, set(port_presence.list_ports(self.client, ids)))
+        self.assertEqual(ids, set(self.ports.among(ids)))
         self.assertEqual(batches, [
             len(call.kwargs['id'])
             for call in self.client.list_ports.call_args_list])
-
-    @ddt.data(
-        ([{'binding:host_id': 'host'}], {}, True),
-        ([{'id': 'seen by a member'}], {}, False),
-        ([], {'provider:network_type': 'vlan'}, True),
-        ([], {'segments': [{'provider:network_type': 'vlan'}]}, True),
-    )
-    @ddt.unpack
-    def test_witness(self, listed, network, expected):
-        self.client.show_network.return_value = {'network': network}
-        self.assertEqual(
-            expected, port_presence.has_port_witness(listed) or
-            port_presence.is_network_witness(self.client, 'net'))

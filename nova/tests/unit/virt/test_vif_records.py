@@ -11,7 +11,6 @@
 # under the License.
 
 import pathlib
-from unittest import mock
 
 import ddt
 import fixtures
@@ -20,8 +19,6 @@ from oslo_serialization import jsonutils
 from nova import test
 from nova.tests.unit import fake_network_cache_model
 from nova.virt import vif_records
-
-Stage = vif_records.Stage
 
 # As the first release wrote it. Every later one has to read this.
 VERSION_1 = """{"version": 1, "gone": true, "vif": {
@@ -42,8 +39,8 @@ class VIFRecordsTest(test.NoDBTestCase):
         self.records = self.load()
 
     def load(self):
-        records = vif_records.VIFRecords()
-        records.load('host')
+        records = vif_records.VIFRecords('host')
+        records.load()
         return records
 
     def write(self, content):
@@ -53,90 +50,46 @@ class VIFRecordsTest(test.NoDBTestCase):
     def get(self):
         return self.records.get('server', 'port')
 
-    def make(self, transition):
-        records = self.records
-        {
-            'track': lambda: records.track('server', 'port'),
-            'plug': lambda: records.plugging('server', self.vif),
-            'unplug': lambda: records.unplugged('server', self.vif),
-            'bind': lambda: records.reach('server', 'port', Stage.BINDING),
-            'unbind': lambda: records.reach('server', 'port', Stage.DETACHED),
-            'refuse': lambda: records.reach('server', 'port', Stage.REMOVING),
-            'mark': lambda: records.mark('server', 'port'),
-            'withdraw': lambda: records.withdraw(self.get()),
-            'release': lambda: records.release(self.get()),
-        }[transition]()
+    def test_record_survives_a_restart_until_it_is_dropped(self):
+        self.records.put('server', 'port', vif_json=jsonutils.dumps(self.vif),
+                         proof='event', stage='binding')
+        self.assertFalse(self.folder.exists())
+        self.records.save()
+        record, = self.load().all()
+        self.assertEqual((self.vif, 'event', 'binding'),
+                         (record.vif, record.proof, record.stage))
+        self.assertTrue(self.records.drop(self.get()))
+        self.records.save()
+        self.assertFalse(self.folder.exists())
 
-    @ddt.data(
-        ('track', 'TRACKED'),
-        ('plug', 'PLUGGED'),
-        ('bind', 'UNFINISHED'),
-        ('mark', 'DELETED'),
-        ('track plug', 'PLUGGED'),
-        ('track mark', 'DELETED'),
-        ('track release', None),
-        ('plug track', 'PLUGGED'),
-        ('plug unplug', 'PLUGGED'),
-        ('plug mark', 'DELETED_PLUGGED'),
-        ('plug unbind', 'UNFINISHED'),
-        ('plug release', None),
-        ('bind plug', 'UNFINISHED'),
-        ('plug refuse plug', 'UNFINISHED'),
-        ('plug refuse unplug plug', 'PLUGGED'),
-        ('bind mark', 'DELETED'),
-        ('bind withdraw', 'TRACKED'),
-        ('bind mark withdraw', 'UNFINISHED'),
-        ('plug unbind plug', 'UNFINISHED'),
-        ('mark plug unplug', 'DELETED_PLUGGED'),
-        ('mark withdraw', 'TRACKED'),
-        ('mark release', None),
-        ('plug mark withdraw', 'PLUGGED'),
-        ('plug mark release', None),
-    )
-    @ddt.unpack
-    def test_transitions_in_memory_and_on_disk(self, transitions, state):
-        for transition in transitions.split():
-            self.make(transition)
-        for record in (self.get(), self.load().get('server', 'port')):
-            self.assertEqual(state, record and record.state.name)
-        self.assertEqual(bool(state), self.folder.exists())
+    def test_record_that_has_changed_since_it_was_read_is_kept(self):
+        self.records.put('server', 'port')
+        old = self.get()
+        self.records.put('server', 'port', unplugged=False)
+        self.assertFalse(self.records.update(old, proof='approval'))
+        self.assertFalse(self.records.drop(old))
+        self.assertIsNone(self.get().proof)
 
-    def test_vif_survives_a_restart(self):
-        self.make('plug')
-        self.assertEqual(self.vif, self.load().get('server', 'port').vif)
-
-    def test_record_that_a_plug_has_replaced_changes_nothing(self):
-        self.make('plug')
-        old, unplug = self.get(), mock.Mock()
-        self.make('plug')
-        self.assertFalse(self.records.mark_if_current(old))
-        self.assertFalse(self.records.release(old, unplug))
-        unplug.assert_not_called()
-        self.assertEqual('PLUGGED', self.get().state.name)
-
-    def test_record_outlives_an_unplug_that_fails(self):
-        self.make('plug')
-        self.assertRaises(OSError, self.records.release, self.get(),
-                          mock.Mock(side_effect=OSError))
-        self.assertEqual('PLUGGED', self.get().state.name)
-
-    def test_plug_supersedes_a_former_owner(self):
-        self.records.plugging('former', self.vif)
-        self.records.plugging('server', self.vif)
-        self.assertEqual(
-            ['server'], [record.instance_uuid for record in self.load().all()])
+    def test_each_instance_has_its_own_record_of_a_port(self):
+        self.records.put('former', 'port', proof='detach')
+        self.records.put('server', 'port')
+        self.records.save()
+        self.assertEqual({'former': 'detach', 'server': None}, {
+            record.instance_uuid: record.proof
+            for record in self.load().all()})
 
     def test_any_tag_stays_inside_the_folder(self):
-        self.records.mark('server', '../../x')
+        self.records.put('server', '../../x')
+        self.records.save()
         path, = self.state.rglob('*.json')
         self.assertEqual(self.folder, path.parent)
-        self.assertTrue(self.load().get('server', '../../x').gone)
+        self.assertIsNotNone(self.load().get('server', '../../x'))
 
     @ddt.data('utf-8', 'utf-8-sig')
     def test_reads_version_1(self, encoding):
         self.write(VERSION_1.replace('\n', '\r\n').encode(encoding))
         record, = self.load().all()
-        self.assertTrue(record.gone)
+        self.assertIsNone(record.proof)
         self.assertEqual(1450, record.vif['network'].get_meta('mtu'))
 
     @ddt.data(
@@ -154,9 +107,10 @@ class VIFRecordsTest(test.NoDBTestCase):
         self.write(VERSION_1.encode() + b' ' * vif_records.MAX_FILE_SIZE)
         self.assertEqual([], self.load().all())
 
-    def test_memory_serves_if_the_disk_does_not(self):
+    def test_failed_save_is_made_up_for(self):
         (self.state / 'vifs').write_text('not a directory')
-        records = self.load()
-        records.plugging('server', self.vif)
-        self.assertEqual(self.vif, records.get('server', 'port').vif)
-        self.assertIn('Could not update', self.stdlog.logger.output)
+        self.records.put('server', 'port')
+        self.assertRaises(OSError, self.records.save)
+        (self.state / 'vifs').unlink()
+        self.records.save()
+        self.assertEqual(1, len(self.load().all()))

@@ -1,0 +1,176 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Situations that end well on stock Nova, and must here too."""
+
+from unittest import mock
+
+from neutronclient.common import exceptions as neutron_client_exc
+from oslo_utils import uuidutils
+
+from nova import objects
+from nova.tests.fixtures import gates
+from nova.tests.fixtures import interface_traces as traces
+from nova.tests.fixtures import libvirt_nics
+from nova.tests.functional.interfaces import test_server_states
+
+
+class FailedRequestTest(test_server_states.TwoHostsBase):
+    """A request fails on a living port. Nothing finishes it later."""
+
+    def after_a_slow_detach(self, *operations):
+        """The guest would let go only once these operations have run."""
+        self.domain().refuses_unplug = True
+        self.detach(self.port)
+        self.domain().refuses_unplug = False
+        slow_guest = self.threads.gate(self.domain(), 'detachDeviceFlags')
+        self.retry(times=3)
+        for operation in operations:
+            operation()
+        slow_guest.open()
+        self.sweep()
+        self.assertEqual(self.server['id'], self.owner(self.port))
+        self.assertLessEqual({traces.LIVE_XML, traces.INFO_CACHE, traces.ROW},
+                             self.traces(self.port))
+
+    def test_slow_detach_then_suspend(self):
+        self.after_a_slow_detach(lambda: self.act('suspend', 'SUSPENDED'))
+        self.act('resume', 'ACTIVE')
+
+    def test_slow_detach_then_suspend_and_resume(self):
+        self.after_a_slow_detach(lambda: self.act('suspend', 'SUSPENDED'),
+                                 lambda: self.act('resume', 'ACTIVE'))
+
+    def test_slow_detach_then_live_migration(self):
+        self.after_a_slow_detach(self.migrate)
+        self.act('reboot', 'ACTIVE', type='HARD')
+        self.assert_healthy(self.port)
+
+    def test_slow_detach_then_rescue(self):
+        # Not the hybrid one: a rescue fails for want of its bridge.
+        self.port = self.neighbour
+        self.after_a_slow_detach(
+            lambda: self.act('rescue', 'RESCUE', adminPass='x'))
+
+    def test_delete_that_neutron_refused_is_not_done_again(self):
+        self.assertEqual(200, self.request_attach())
+        port = self.neutron.newest_port
+        with mock.patch.object(self.neutron, 'delete_port',
+                               side_effect=neutron_client_exc.Forbidden):
+            self.detach(port)
+        self.retry(times=4)
+        self.sweep()
+        self.assertEqual(self.server['id'], self.owner(port))
+
+    def test_live_migration_after_a_failed_unbind(self):
+        with mock.patch.object(
+                self.neutron, 'update_port', side_effect=OSError):
+            self.detach(self.port)
+        self.migrate()
+
+    def test_live_migration_after_a_failed_attach(self):
+        bound = self.threads.gate(self.neutron, 'update_port', after=True)
+        finish = self.hold_attach(self.neutron.add_port(), bound)
+        self.neutron.error = neutron_client_exc.ServiceUnavailable()
+        self.assertEqual(500, finish())
+        self.neutron.error = None
+        self.migrate()
+
+
+class StockPathTest(test_server_states.TwoHostsBase):
+    """Nothing of Nova's waits for the clean-up, or fails because of it."""
+
+    def keep_dead_nic(self):
+        """Return a gate that stands for a guest that does not answer."""
+        self.domain().refuses_unplug = True
+        self.delete_port(self.port)
+        return self.threads.gate(self.domain(), 'detachDeviceFlags')
+
+    def assert_waits_for_nothing(self, function, *args):
+        done = self.in_background(function, *args)
+        gates.wait_for(lambda: done.done() or self.threads.count_blocked(),
+                       'the call to end or to wait')
+        self.assertEqual(0, self.threads.count_blocked())
+        return done.result()
+
+    def test_attach_of_a_port_with_the_mac_of_a_dead_one(self):
+        self.keep_dead_nic()
+        new = self.neutron.add_port(mac_address=self.port['mac_address'])
+        self.assertEqual(
+            200, self.assert_waits_for_nothing(self.request_attach, new))
+
+    def test_service_stops_while_a_guest_keeps_a_nic(self):
+        self.keep_dead_nic()
+        self.retry(times=3)
+        with mock.patch.object(self.manager.driver, 'cleanup_host'):
+            self.assert_waits_for_nothing(self.manager.cleanup_host)
+
+    def test_dead_port_does_not_queue_behind_a_nic_that_is_kept(self):
+        real = self.domain()._detach
+        self.domain()._detach = lambda definition, nic: (
+            None if definition is self.domain().live and
+            nic.find('mac').get('address') == self.port['mac_address']
+            else real(definition, nic))
+        self.flags(device_detach_attempts=1, device_detach_timeout=1,
+                   group='libvirt')
+        self.delete_port(self.port)
+        self.threads.gate(self.domain(), 'detachDeviceFlags',
+                          when=lambda xml, flags: self.port['id'][:11] in xml)
+        self.retry(times=3)
+        self.delete_port(self.neighbour)
+        self.assert_no_trace(self.neighbour)
+
+    def test_event_removes_the_nic_while_neutron_hangs(self):
+        self.threads.gate(self.neutron, 'show_port')
+        self.delete_port(self.port)
+        self.assertNotIn(traces.LIVE_XML, self.traces(self.port))
+
+    def test_database_error_does_not_end_a_batch(self):
+        self.rules.expects_errors = True
+        plugged = self.manager.instance_events.prepare_for_instance_event(
+            self.instance(), 'network-vif-plugged', self.port['id'])
+        events = [{'name': name, 'tag': tag, 'server_uuid': self.server['id']}
+                  for name, tag in (('network-vif-deleted', 'unknown'),
+                                    ('network-vif-plugged', self.port['id']))]
+        with mock.patch.object(
+                objects.VirtualInterface, 'get_by_uuid', side_effect=OSError):
+            self.send_events(*events)
+        self.assertIsNotNone(plugged)
+        self.assertFalse(self.manager.instance_events._events)
+
+    def test_live_migration_of_a_server_with_many_old_rows(self):
+        for number in range(1000):
+            objects.VirtualInterface(
+                self.ctxt, uuid=uuidutils.generate_uuid(), tag=None,
+                address='fa:16:3e:01:%02x:%02x' % divmod(number, 256),
+                instance_uuid=self.server['id']).create()
+        with mock.patch.object(self.neutron, 'show_port',
+                               wraps=self.neutron.show_port) as show_port:
+            self.migrate()
+        self.assertLess(show_port.call_count, 10)
+
+    def test_operation_that_begins_during_a_visit_stops_it(self):
+        self.neutron.delete_port(self.port['id'])
+        self.refresh_cache()
+        asked = self.threads.gate(self.neutron, 'show_port')
+        self.send_events()
+        asked.wait()
+        saving = self.threads.gate(libvirt_nics.Domain, 'managedSave')
+        self.act('suspend')
+        saving.wait()
+        asked.open()
+        self.assertLessEqual({traces.LIVE_XML, traces.HOST_PLUG},
+                             self.traces(self.port))
+        saving.open()
+        self.wait_for_status('SUSPENDED')
+        self.act('resume', 'ACTIVE')
+        self.assert_converges()

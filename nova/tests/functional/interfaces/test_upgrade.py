@@ -1,0 +1,126 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+import shutil
+
+import ddt
+from oslo_serialization import jsonutils
+
+from nova.tests.fixtures import interface_traces as traces
+from nova.tests.functional.interfaces import base
+from nova.tests.functional.interfaces import test_attached_ports
+from nova.tests.functional.interfaces import test_resources
+
+STAGES = ('claiming', 'binding', 'created', 'removing', 'detaching',
+          'detached')
+
+
+@ddt.ddt
+class OldZombieTest(base.InterfaceTestBase):
+    """A port was deleted before this host kept records of its VIFs.
+
+    Its virtual_interfaces row is all there is to go by, and no proof.
+    """
+
+    def make_zombie(self, reboot=False, **binding):
+        self.neighbour = self.neutron.add_port()
+        self.port = self.neutron.add_port(**binding)
+        self.boot(self.neighbour, self.port)
+        self.delete_port_silently(self.port)
+        self.refresh_cache()
+        if reboot:
+            self.act('reboot', 'ACTIVE', type='HARD')
+            # With no record, nothing would have unplugged it.
+            self.hypervisors.hosts['host1'].plugs.add(self.port['id'])
+        self.kill_host()
+        shutil.rmtree(self.path(''))
+        self.start_host('host1')
+        before = self.traces(self.port)
+        self.sweep(times=3)
+        self.assertLessEqual(before, self.traces(self.port))
+        self.assertEqual({self.port['id']: 'unproven'}, self.causes())
+        self.approve(self.port)
+
+    @ddt.data(False, True)
+    def test_ovs_nic_leaves_the_running_guest(self, hybrid):
+        self.make_zombie(
+            **{'binding:vif_details': {'ovs_hybrid_plug': hybrid}})
+        self.assert_no_trace(self.port)
+        self.assert_healthy(self.neighbour)
+
+    def test_ovs_port_that_outlived_its_nic_is_removed(self):
+        self.make_zombie(reboot=True)
+        self.assert_no_trace(self.port)
+        self.assert_healthy(self.neighbour)
+
+    def test_other_vif_type_needs_a_hard_reboot(self):
+        self.make_zombie(**test_attached_ports.MACVTAP)
+        self.sweep()
+        self.assertIn(traces.LIVE_XML, self.traces(self.port))
+        self.assertEqual({self.port['id']: 'guest-refused'}, self.causes())
+        self.act('reboot', 'ACTIVE', type='HARD')
+        self.assert_no_trace(self.port)
+
+
+class OlderRecordsTest(test_resources.ResourcesBase):
+    """The host starts with records of older releases, in every state.
+
+    Such a record can be months old, since stock Nova may have run meanwhile.
+    """
+
+    def setUp(self):
+        super().setUp()
+        self.boot(self.neighbour)
+        # The first release knew no stages.
+        states = [{'gone': gone, **stage} for gone in (False, True)
+                  for stage in ({}, *({'stage': name} for name in STAGES))]
+        self.ports = {}
+        for number, state in enumerate(states):
+            # Some are Nova's own, which a detach would delete.
+            self.request_attach(self.qos_port(1) if number % 2 else None)
+            self.ports[self.neutron.newest_port['id']] = (
+                self.neutron.newest_port, state)
+        self.sweep()
+
+    def upgrade(self, has_vif=True):
+        self.kill_host()
+        for port, state in self.ports.values():
+            path, = self.record_files(port)
+            vif = jsonutils.loads(path.read_text())['vif'] if has_vif else None
+            path.write_text(
+                jsonutils.dumps({'version': 1, 'vif': vif, **state}))
+        for path in self.path('').glob('*.json'):
+            path.unlink()
+        self.start_host('host1')
+        self.sweep(times=3)
+        self.assert_allocated(7)
+        for port, _ in self.ports.values():
+            self.assert_healthy(port)
+            self.assertIn(traces.RECORD, self.traces(port))
+
+    def test_living_ports_are_left_alone_and_stages_are_reported(self):
+        self.upgrade()
+        staged = [port for port, state in self.ports.values()
+                  if 'stage' in state]
+        self.assertEqual({port['id']: 'unfinished-request' for port in staged},
+                         self.causes())
+        self.assertEqual({self.server['id']}, set(map(self.owner, staged)))
+        self.detach(staged[0])
+        self.assertNotIn(staged[0]['id'], self.causes())
+
+    def test_an_old_mark_is_no_proof(self):
+        for port_id in self.ports:
+            self.neutron.lose(port_id)
+        for has_vif in (True, False):
+            self.upgrade(has_vif)
+            self.assertEqual(
+                dict.fromkeys(self.ports, 'unproven'), self.causes())

@@ -1,0 +1,64 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+import queue
+import threading
+
+from nova.compute.interfaces import activity
+from nova import test
+
+
+class LoopTest(test.NoDBTestCase):
+
+    def run_loop(self, *results):
+        """Wake a job once, and return the thread of each of its runs."""
+        runs, results = queue.Queue(), list(results)
+
+        def job():
+            runs.put(threading.current_thread())
+            result = results.pop(0)
+            if isinstance(result, Exception):
+                self.loop.wake()
+                raise result
+            return result
+
+        self.loop = activity.Loop('job', job)
+        self.addCleanup(self.loop.stop)
+        count = len(results)
+        self.loop.start()
+        return [runs.get(timeout=60) for _ in range(count)]
+
+    def test_job_runs_again_in_one_thread_which_then_ends(self):
+        thread, = set(self.run_loop(0, 0.001, RuntimeError(), None))
+        thread.join(60)
+        self.assertFalse(thread.is_alive())
+
+    def test_stop_ends_a_wait(self):
+        thread, = self.run_loop(3600)
+        self.assertTrue(thread.daemon)
+        self.loop.stop()
+        thread.join(60)
+        self.assertFalse(thread.is_alive())
+
+
+class OperationsTest(test.NoDBTestCase):
+
+    def test_operation_that_has_come_and_gone_is_noticed(self):
+        operations = activity.Operations()
+        operations.watch('server')
+        operations.begin('another')
+        self.assertTrue(operations.is_quiet('server'))
+        operations.begin('server')
+        operations.end('server')
+        self.assertFalse(operations.is_quiet('server'))
+        operations.watch('another')
+        self.assertFalse(operations.is_quiet('another'))

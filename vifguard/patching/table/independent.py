@@ -1,0 +1,115 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Fixes that need nothing of the hardening, and their tests' fixtures."""
+
+from __future__ import annotations
+
+from vifguard.patching import edits as e
+from vifguard.patching.table import common as c
+
+TESTS = c.FUNCTIONAL
+UPDATE_PROFILE = 'self._update_port_with_migration_profile'
+
+
+def steps(release: int) -> tuple[e.Step, ...]:
+    return (
+        _fixtures(release),
+        c.step(release, 'shared-mac', (
+            TESTS + 'test_shared_mac.py',
+            c.NOTES + 'detach-shared-mac-91c4f07be25d68a3.yaml',
+        ), e.Insert('nova/virt/libvirt/guest.py', 'Guest.detach_device',
+                    before=e.Call('LOG.debug'), code="""
+            if (isinstance(conf, vconfig.LibvirtConfigGuestInterface) and
+                    conf.device_addr):
+                # Libvirt otherwise finds the NIC by its MAC alone, which two
+                # ports on different networks can share.
+                device = conf.format_dom()
+                device.append(conf.device_addr.format_dom())
+                device_xml = etree.tostring(
+                    device, encoding='unicode', pretty_print=True)
+            """)),
+        c.step(release, 'uncached-port', (
+            'nova/network/cache_repair.py',
+            TESTS + 'test_uncached_port.py',
+            c.NOTES + 'detach-uncached-port-e08a3d6c51f97b24.yaml',
+        ), e.Import(c.MANAGER, 'from nova.network import cache_repair'),
+            e.Insert(c.MANAGER, c.DETACH, after=e.Call(
+                'compute_utils.refresh_info_cache_for_instance'), code="""
+            cache_repair.restore_if_missing(
+                self.network_api, context, instance, port_id)
+            """)),
+        c.step(release, 'failed-binding', (
+            'nova/compute/port_release.py',
+            TESTS + 'test_failed_binding.py',
+            c.NOTES + 'attach-binding-failed-47f2b8a0c93e15d6.yaml',
+        ), e.Import(c.MANAGER, 'from nova.compute import port_release'),
+            e.Wrap(c.MANAGER, c.ATTACH,
+                   e.Call('self.network_api.allocate_for_instance'), """
+            with port_release.if_binding_fails(
+                self.network_api, context, instance, port_id,
+            ):
+            """)),
+        _moving_ports(release),
+    )
+
+
+def _fixtures(release: int) -> e.Step:
+    real_casts = e.Insert(
+        c.FUNCTIONAL + 'base.py', 'InterfaceTestBase.setUp', before=e.START,
+        code="""
+            # The base class may take no notice of CAST_AS_CALL.
+            self.useFixture(fixtures.MockPatch(
+                'nova.tests.fixtures.CastAsCallFixture',
+                lambda test: fixtures.Fixture()))
+            """)
+    return e.Step('fixtures', files=(
+        'nova/tests/fixtures/gates.py',
+        'nova/tests/fixtures/interface_rules.py',
+        'nova/tests/fixtures/interface_traces.py',
+        'nova/tests/fixtures/libvirt_nics.py',
+        'nova/tests/fixtures/neutron_ports.py',
+        c.FUNCTIONAL + '__init__.py',
+        c.FUNCTIONAL + 'base.py',
+        c.FUNCTIONAL + 'test_attach_cases.py',
+        c.FUNCTIONAL + 'test_undisturbed.py',
+    ), edits=(real_casts,) if release < 29 else ())
+
+
+def _moving_ports(release: int) -> e.Step:
+    start = 'API.migrate_instance_start'
+    show_binding = e.Call('client.show_port_binding')
+    return c.step(
+        release, 'moving-ports', (
+            'nova/network/moving_ports.py',
+            TESTS + 'test_moving_ports.py',
+            c.NOTES + 'moving-deleted-port-c7a05f3e2d9b8146.yaml',
+        ),
+        e.Import(c.NETWORK_API, 'from nova.network import moving_ports'),
+        *(e.Wrap(c.NETWORK_API, method, e.Call(call),
+                 f'with moving_ports.unless_deleted({arguments}):')
+          for method, call, arguments in (
+              ('API._clear_migration_port_profile', UPDATE_PROFILE,
+               "admin_client, p['id']"),
+              ('API._setup_migration_port_profile', UPDATE_PROFILE,
+               "admin_client, p['id']"),
+              (start, 'client.activate_port_binding', "client, vif['id']"),
+              ('API._update_port_binding_for_instance', 'neutron.update_port',
+               'neutron, port_id'))),
+        e.Catch(c.NETWORK_API, start, show_binding, """
+            except neutron_client_exc.PortNotFoundClient:
+                # This 404 says nothing about the other ports' bindings.
+                continue
+            """),
+        e.Wrap(c.NETWORK_API, start, show_binding,
+               "with moving_ports.not_found_if_deleted(client, vif['id']):"),
+    )

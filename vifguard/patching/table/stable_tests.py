@@ -1,0 +1,69 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""What the stable part changes in tests. series/race.txt says why."""
+
+from __future__ import annotations
+
+import typing as ty
+
+from vifguard.patching import edits as e
+from vifguard.patching.table import common as c
+
+REPRODUCER = (
+    'nova/tests/functional/regressions/test_port_deleted_during_attach.py')
+COMPUTE_TESTS = 'nova/tests/unit/compute/test_compute.py'
+
+
+def edits(release: int) -> tuple[e.Edit, ...]:
+    return (
+        e.ReplaceBody(REPRODUCER,
+                      'PortDeletedDuringAttachTest._assert_outcome', """
+            expected = [self.neutron.port_1['id']]
+            cached = self._load_server().get_network_info()
+            self.assertEqual(expected, [vif['id'] for vif in cached])
+            self.assertEqual(expected, list(self.manager.driver._interfaces))
+            """),
+        *_tests_of_the_lock(), *_tests_of_the_handler(release))
+
+
+def _tests_of_the_lock() -> ty.Iterator[e.Edit]:
+    for name in ('attach_interface', 'attach_interface_with_qos',
+                 'detach_interface'):
+        test = f'ComputeAPITestCase.test_{name}'
+        yield e.ReplaceMock(COMPUTE_TESTS, test, 'nova.utils.synchronized',
+                            "mock.patch('nova.compute.manager.lockutils')")
+        yield e.Replace(
+            COMPUTE_TESTS, test, e.Call('mock_lock.assert_called_once_with'),
+            'mock_lock.lock.assert_called_once_with(lock_name, blocking=True)')
+
+
+def _tests_of_the_handler(release: int) -> ty.Iterator[e.Edit]:
+    handler = 'test_process_instance_vif_deleted_event'
+    left_in_cache = {handler: '[vif1]',
+                     handler + '_not_implemented_error': '[]'}
+    if release < 34:  # These drop the cache entry before the detach fails.
+        left_in_cache[handler + '_instance_not_found'] = '[]'
+        left_in_cache['test_external_instance_event_with_exception'] = '[vif1]'
+    for name, left in left_in_cache.items():
+        test = f'ComputeManagerUnitTestCase.{name}'
+        yield e.Insert(c.MANAGER_TESTS, test, after=e.Assign('info_cache'),
+                       code="""
+            stored = info_cache.obj_clone()
+            self.stub_out('nova.compute.utils.refresh_info_cache_for_instance',
+                          lambda _, inst: setattr(inst, 'info_cache', stored))
+            """)
+        yield e.Replace(c.MANAGER_TESTS, test, e.Call(
+            'update_instance_cache_with_nw_info.assert_called_once_with'), f"""
+            update_instance_cache_with_nw_info.assert_called_once_with(
+                self.compute.network_api, self.context, mock.ANY, {left})
+            """)
