@@ -1,0 +1,188 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Make histories from seeds, read them, and shrink them.
+
+A history is a list of steps, each a line of words. Steps start three seconds
+apart, whether the one before is over or not.
+"""
+
+import random
+import re
+
+# s boots with k, and has h. t boots with j, and has v. The rest come later.
+# h has a hybrid plug and m has h's MAC. q has bandwidth, and v and w have both
+# that and a VF. Nova makes n.
+PORTS = {'s': ['k', 'h'], 't': ['j', 'v']}
+SPARE = 'amnqw'
+# Operations, with those that take the server back to ACTIVE.
+TRIPS = (
+    ('reboot',), ('soft-reboot',), ('snapshot',), ('rebuild',), ('migrate',),
+    ('migrate',), ('migrate',), ('failed-migrate',), ('stop', 'start'),
+    ('pause', 'unpause'), ('suspend', 'resume'), ('rescue', 'unrescue'),
+    ('resize', 'confirm'), ('resize', 'revert-resize'), ('shelve', 'unshelve'),
+    ('kill', 'evacuate', 'restart'), ('destroy',))
+# Where a request can be held: all are calls that stock Nova makes too.
+GATES = {'attach': ('bound', 'plug', 'hotplug', 'hotplugged'),
+         'detach': ('bound',), 'migrate': ('plug', 'copy'),
+         **dict.fromkeys(('reboot', 'start', 'resume', 'rescue', 'resize',
+                          'unshelve', 'rebuild'), ('plug', 'start'))}
+_GATE = r'( (bound|plug|hotplug|hotplugged|start|copy):\d{1,4})?'
+_STEP = re.compile('|'.join((
+    r'(%s) [st]%s' % ('|'.join(sum(TRIPS, ())), _GATE),
+    r'(attach|detach) [st] [khjvamnqw]' + _GATE,
+    r'(delete|delete-silently) [khjvamnqw]', r'(refresh|audit) [st]',
+    r'guest [st] (quick|slow|late|deaf)', r'(wait|restore) \d{1,4}',
+    r'(fail|hang) (neutron|placement|database) \d{1,4}',
+    r'recover|revert|apply')))
+
+
+def parse(text):
+    steps = [' '.join(step.split()) for step in text.split(';')]
+    for step in steps:
+        if not _STEP.fullmatch(step):
+            raise ValueError('%r is not a step' % step)
+    return steps
+
+
+class _Author:
+    """Writes episodes, and lets one begin in the middle of another."""
+
+    def __init__(self, seed):
+        self._random = random.Random(seed)
+        self._pick = self._random.choice
+        self._ports = {name: list(ports) for name, ports in PORTS.items()}
+        self._main = self._pick('sst')
+        self._detached = []
+        self._used = set()
+
+    def _maybe(self, chance):
+        return self._random.random() < chance
+
+    def _is_first(self, word):
+        is_first = word not in self._used
+        self._used.add(word)
+        return is_first
+
+    def _server(self):
+        return self._main if self._maybe(0.9) else self._pick('st')
+
+    def _port(self, server):
+        ports = self._ports[server]
+        return ports[-1] if self._maybe(0.6) else self._pick(ports)
+
+    def _ask(self, verb, *words):
+        if verb in GATES and self._maybe(0.5 if verb == 'attach' else 0.3):
+            words += ('%s:%d' % (
+                self._pick(GATES[verb]), self._pick((4, 7, 25))),)
+        return ' '.join((verb, *words))
+
+    def _mood(self, server, chance):
+        moods = ('slow', 'late', 'deaf', 'deaf', 'quick')
+        return ['guest %s %s' % (server, self._pick(moods))] * self._maybe(
+            chance)
+
+    def _wait(self, chance):
+        return ['wait %d' % self._pick((10, 60, 170, 170, 170, 620))] * self._maybe(
+            chance)
+
+    def _delete(self, port):
+        return self._pick(('delete ', 'delete ', 'delete-silently ')) + port
+
+    def attach(self):
+        server = self._server()
+        port = self._pick([*SPARE, *self._detached * 3])
+        self._ports[server].append(port)
+        frees_the_mac = [*self._mood('s', 0.7), self._delete('h')]
+        return [*frees_the_mac * (port == 'm'),
+                self._ask('attach', server, port),
+                *[self._delete(port)] * self._maybe(0.4)]
+
+    def detach(self):
+        server = self._server()
+        self._detached.append(self._port(server))
+        return [*self._mood(server, 0.85),
+                self._ask('detach', server, self._detached[-1]),
+                *self._wait(0.85), *self._mood(server, 0.3)]
+
+    def delete(self):
+        server = self._server()
+        return [*self._mood(server, 0.5), self._delete(self._port(server)),
+                *self._wait(0.4)]
+
+    def trip(self):
+        server = self._server()
+        return [step for verb in self._pick(TRIPS)
+                for step in (self._ask(verb, server), *self._wait(0.3))]
+
+    def outage(self):
+        return ['%s %s %d' % (
+            self._pick(('fail', 'hang')),
+            self._pick(('neutron', 'neutron', 'placement', 'database')),
+            self._pick((5, 20, 100)))]
+
+    def restore(self):
+        if not self._is_first('restore'):
+            return []
+        return [*['wait 30'] * self._maybe(0.7),
+                'restore %d' % self._pick((40, 300, 1500, 1500, 9999)),
+                *self._wait(0.7), *['recover'] * self._maybe(0.4)]
+
+    def upgrade(self):
+        if not self._is_first('revert'):
+            return []
+        return ['revert', *self.episode(self.trip, self.attach, self.delete),
+                'apply']
+
+    def chore(self):
+        verb = self._pick(('restart', 'restart', 'refresh', 'audit'))
+        return ['%s %s' % (verb, self._server()), *self._wait(0.3)]
+
+    def episode(self, *kinds):
+        steps = self._pick(kinds or (
+            self.attach, self.attach, self.detach, self.delete, self.trip,
+            self.trip, self.outage, self.outage, self.restore, self.upgrade,
+            self.chore))()
+        if len(steps) > 1 and self._maybe(0.35):
+            middle = self._random.randrange(1, len(steps))
+            steps[middle:middle] = self.episode()
+        return steps
+
+    def history(self):
+        """Something befalls a port, and then an operation meets it."""
+        def anything():
+            return self.episode() if self._maybe(0.5) else []
+
+        return [*anything(), *self.episode(
+            self.attach, self.detach, self.detach, self.delete, self.delete,
+            self.restore), *anything(), *self.episode(self.trip), *anything()]
+
+
+def generate(seed):
+    return _Author(seed).history()
+
+
+def shrink(steps, still_fails):
+    """Drop steps, and then gates, for as long as the failure stays."""
+    for size in (4, 1):
+        index = len(steps)
+        while index > 0:
+            index = max(0, index - size)
+            shorter = steps[:index] + steps[index + size:]
+            if shorter and still_fails(shorter):
+                steps = shorter
+    for index, step in enumerate(steps):
+        plain = [*steps[:index], re.sub(r' \w+:\d+', '', step),
+                 *steps[index + 1:]]
+        if plain != steps and still_fails(plain):
+            steps = plain
+    return steps

@@ -1,0 +1,69 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Take the patch out of the Nova that is running, and put it back.
+
+Each function of Nova's that differs in the stock tree is replaced by stock's.
+The services must then be restarted, as after a real revert.
+"""
+
+import ast
+import importlib
+import pathlib
+
+import nova
+
+
+def _functions(path):
+    """Return a file's functions by class and name."""
+    module = ast.parse(path.read_text())
+    scopes = {node.name: node for node in module.body
+              if isinstance(node, ast.ClassDef)}
+    return {(owner, node.name): node
+            for owner, scope in {'': module, **scopes}.items()
+            for node in scope.body if isinstance(node, ast.FunctionDef)}
+
+
+def _compile(node, module, owner):
+    # Inside a function that has __class__, which super() needs.
+    maker = ast.parse('def make(__class__):\n return %s' % node.name)
+    maker.body[0].body.insert(0, node)
+    names = {}
+    exec(compile(maker, 'stock:' + module.__name__, 'exec'),
+         vars(module), names)
+    return names['make'](owner)
+
+
+def differences(stock):
+    """Yield each patched function's owner, its name, and stock's version."""
+    root = pathlib.Path(nova.__file__).parent.parent
+    for theirs in sorted(pathlib.Path(stock).glob('nova/**/*.py')):
+        path = theirs.relative_to(stock)
+        if 'tests' in path.parts or (
+                theirs.read_bytes() == (root / path).read_bytes()):
+            continue
+        module = importlib.import_module('.'.join(path.with_suffix('').parts))
+        patched = _functions(root / path)
+        for (scope, name), node in _functions(theirs).items():
+            ours = patched.get((scope, name))
+            if not ours or ast.dump(ours) != ast.dump(node):
+                owner = getattr(module, scope) if scope else module
+                yield owner, name, _compile(node, module, owner)
+
+
+def swap(functions):
+    """Put these functions in place. Return those that they replace."""
+    former = [(owner, name, vars(owner).get(name))
+              for owner, name, _function in functions]
+    for owner, name, function in functions:
+        setattr(owner, name, function)
+    return former

@@ -1,0 +1,169 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Run Nova's services on eventlet with a clock that jumps.
+
+Computing takes no time, and when every thread waits the clock moves to the
+next timer. So a run is repeatable, and a request lasts as long as its waits.
+Only libraries are patched: Nova's threads, locks and timeouts are its own.
+"""
+
+import contextlib
+import copy
+import datetime
+import queue
+import threading
+import time
+import types
+from unittest import mock
+
+import eventlet
+from eventlet import hubs
+import greenlet
+from oslo_concurrency import lockutils
+import oslo_messaging
+from oslo_messaging.rpc import dispatcher
+from oslo_utils import timeutils
+
+EPOCH = 1900000000
+_now = 0.0
+# For each topic and host, the process that listens and its dispatcher.
+_listeners = {}
+
+
+class Process:
+    """One run of a service. When it is killed, its threads never wake."""
+
+    def __init__(self, host=None):
+        self.host = host
+        self.alive = True
+
+
+CONTROLLER = Process()
+
+
+def now():
+    return _now
+
+
+def process():
+    return getattr(greenlet.getcurrent(), 'process', CONTROLLER)
+
+
+def request():
+    """Return the user's request that this thread stems from, if any."""
+    return getattr(greenlet.getcurrent(), 'request', None)
+
+
+def spawn(process, request, function, *args):
+    thread = eventlet.spawn(function, *args)
+    thread.process, thread.request = process, request
+    return thread
+
+
+def wrap(owner, name, wrapper):
+    """Hand a function and its arguments to a wrapper, from now on."""
+    real = getattr(owner, name)
+    setattr(owner, name, lambda *a, **kw: wrapper(real, *a, **kw))
+
+
+def _jump(seconds):
+    global _now
+    if seconds:
+        _now = hubs.get_hub().sleep_until()
+        timeutils.set_time_override(
+            datetime.datetime.utcfromtimestamp(EPOCH + _now))
+
+
+def _inherit(real, seconds, callback, *args, **kwargs):
+    thread = getattr(callback, '__self__', None)
+    if isinstance(thread, greenlet.greenlet) and not thread:
+        thread.process, thread.request = process(), request()
+    return real(seconds, callback, *args, **kwargs)
+
+
+def _switch(real):
+    try:
+        return real()
+    finally:
+        while not process().alive:
+            with contextlib.suppress(eventlet.Timeout):
+                real()
+
+
+@contextlib.contextmanager
+def _lock(real, name, *args, **kwargs):
+    asked = now()
+    with real('%s-%s' % (id(process()), name), *args, **kwargs) as lock:
+        if request() and now() > asked:
+            request().waited_for_lock(name, now() - asked)
+        yield lock
+
+
+def _listen(transport, target, endpoints, serializer, **kwargs):
+    def start():
+        _listeners[target.topic, target.server] = process(), (
+            dispatcher.RPCDispatcher(endpoints, serializer))
+        _listeners[target.topic, None] = _listeners[
+            target.topic, target.server]
+
+    return mock.Mock(start=start)
+
+
+def _send(transport, target, ctxt, message, wait_for_reply=None, timeout=None,
+          **kwargs):
+    """Deliver a message. It stays queued while its service is down."""
+    if target.fanout:
+        return None
+    # An event is Neutron's request, whoever passes it on.
+    sender = None if 'external' in message['method'] else request()
+    incoming = types.SimpleNamespace(
+        ctxt=dict(ctxt), message=copy.deepcopy(message), client_timeout=None)
+    reply = eventlet.Event()
+
+    def handle(listener):
+        try:
+            reply.send((listener.dispatch(incoming), None))
+        except Exception as error:
+            if isinstance(error, oslo_messaging.ExpectedException):
+                error = error.exc_info[1]
+            reply.send((None, error))
+
+    def deliver():
+        while not _listeners[target.topic, target.server][0].alive:
+            time.sleep(1)
+        receiver, listener = _listeners[target.topic, target.server]
+        spawn(receiver, sender, handle, listener)
+        if sender:
+            sender.follow(receiver, reply, is_cast=not wait_for_reply)
+
+    spawn(CONTROLLER, sender, deliver)
+    if not wait_for_reply:
+        return None
+    answer, error = reply.wait(timeout) or (
+        None, oslo_messaging.MessagingTimeout(message['method']))
+    if error:
+        raise error
+    return answer
+
+
+def install():
+    time.time = lambda: EPOCH + _now
+    hub = hubs.get_hub()
+    hub.clock = time.monotonic = timeutils.now = now
+    threading._time = queue.time = now
+    hub.wait, hub.debug_exceptions = _jump, False
+    wrap(hub, 'schedule_call_global', _inherit)
+    wrap(hub, 'switch', _switch)
+    wrap(lockutils, 'lock', _lock)
+    oslo_messaging.get_rpc_server = _listen
+    oslo_messaging.Transport._send = _send

@@ -1,0 +1,93 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Build the Novas of a checkout, and have a worker in each play histories."""
+
+import contextlib
+import hashlib
+import json
+import os
+import pathlib
+import subprocess
+import sys
+import tempfile
+
+from tools import suites
+from tools import workers
+
+FOLDER = suites.TREES / 'judge'
+# The parts of the judge that have no bearing on a record.
+_READERS = ('__main__', 'histories', 'trees', 'verdict', 'test_verdict')
+
+
+def _digest(paths):
+    digest = hashlib.sha256()
+    for path in sorted(paths):
+        if path.is_file() and path.suffix != '.pyc':
+            digest.update(path.name.encode() + path.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+def _build(checkout, kind):
+    """Have the checkout's own code make the tree, unless it is up to date."""
+    root = FOLDER / hashlib.sha256(bytes(checkout)).hexdigest()[:8] / kind
+    stamp, source = root / 'built-from', _digest(
+        [*checkout.glob('nova/**/*'), *checkout.glob('vifguard/**/*')])
+    if not (stamp.exists() and stamp.read_text() == source):
+        subprocess.run(
+            [sys.executable, '-m', 'tools.tree', root,
+             kind.replace('full', 'patched')], cwd=checkout, check=True)
+        stamp.write_text(source)
+    return root
+
+
+class Tree(contextlib.ExitStack):
+    """Records are kept, by the content of the tree and of the judge."""
+
+    def __init__(self, checkout, kind, fresh=False, log=False):
+        super().__init__()
+        self._root = _build(checkout, kind)
+        self._arguments = [_build(checkout, 'stock'), *['--log'] * log]
+        self._fresh, self._worker = fresh or log, None
+        tests = self._root / 'nova/tests'
+        self._records = FOLDER / 'records' / _digest([
+            *(path for path in self._root.glob('nova/**/*.py')
+              if tests not in path.parents), *tests.glob('fixtures/*.py'),
+            *(path for path in pathlib.Path(__file__).parent.glob('*.py')
+              if path.stem not in _READERS)])
+        self._records.mkdir(parents=True, exist_ok=True)
+
+    def _start(self):
+        folder = self.enter_context(tempfile.TemporaryDirectory())
+        return self.enter_context(subprocess.Popen(
+            [sys.executable, '-Wignore', '-m', 'tests.judge.worker',
+             *self._arguments],
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True,
+            cwd=folder, env=dict(workers.environment(self._root),
+                                 PYTHONHASHSEED='0', TMPDIR=folder)))
+
+    def play(self, steps):
+        text = json.dumps(steps)
+        kept = self._records / hashlib.sha256(text.encode()).hexdigest()[:24]
+        if kept.exists() and not self._fresh:
+            return json.loads(kept.read_text())
+        self._worker = self._worker or self._start()
+        print(text, file=self._worker.stdin, flush=True)
+        record = self._worker.stdout.readline()
+        if not record:
+            raise ChildProcessError(
+                'The judge itself failed on: ' + '; '.join(steps))
+        if not self._fresh:
+            draft = kept.with_suffix('.%d' % os.getpid())
+            draft.write_text(record)
+            draft.rename(kept)
+        return json.loads(record)

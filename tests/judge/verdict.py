@@ -1,0 +1,167 @@
+# Licensed under the Apache License, Version 2.0 (the "License"); you may
+# not use this file except in compliance with the License. You may obtain
+# a copy of the License at
+#
+#      http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS, WITHOUT
+# WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied. See the
+# License for the specific language governing permissions and limitations
+# under the License.
+
+"""Tell whether a history went worse on a patched Nova than on stock.
+
+The two records are read in order of time. Once the patched run has done
+something better or sooner, the same steps meet different clouds. From there
+on, only the ports at the very end are compared.
+"""
+
+import collections
+
+# The outcomes that fail a history.
+HARMS = ('lost', 'failed', 'error', 'waited', 'kept', 'polls')
+Verdict = collections.namedtuple('Verdict', 'kind detail', defaults=[''])
+PARTED = Verdict('parted')
+# A port that has one of these is its server's, and not just a leftover.
+HELD = {'NIC', 'persistent NIC', 'cache entry', 'owner'}
+MISHAPS = ('fail ', 'hang ', 'restore', 'kill', 'restart', 'revert')
+# Nova polls a migration twice a second, so less than this is no difference.
+INSTANT = 0.8
+# Neutron requests beyond stock's: for each port, and for each minute.
+CALLS_PER_PORT, CALLS_PER_MINUTE = 20, 1
+
+
+class _Twins:
+
+    def __init__(self, stock, patched):
+        self._stock, self._patched = stock, patched
+        # When each port stopped being one that its user expects to keep.
+        self._gone = dict(stock['deleted'])
+
+    def _is_living(self, port, time):
+        return self._gone.get(port, float('inf')) > time
+
+    def _excuse(self, port, verdict):
+        """Nova takes a 404 within 20 s of its own bind for a delete."""
+        for request in self._patched['requests']:
+            if request['step'].startswith('attach') and (
+                request['port'] == port and any(
+                    look['after'].startswith('restore') and
+                    request['start'] < look['since'] < request['end'] + 20
+                    for look in self._patched['looks'])):
+                return Verdict('excused', 'a restore within 20 s of a bind')
+        return verdict
+
+    def _was_given_up(self, server, port, parts, look):
+        """Tell whether a detach, or an attach that failed, is the last word.
+
+        It is for 15 minutes, or until the user's next operation on the server.
+        """
+        requests = [
+            request for request in self._stock['requests']
+            if request['server'] == server and not request['refused'] and
+            request['start'] < look['time']]
+        return any(
+            request['port'] == port and look['since'] < request['end'] + 900
+            and requests[-1]['start'] < request['end'] and (
+                request['step'].startswith('detach') or
+                request['error'] and not parts & {'NIC', 'persistent NIC'})
+            for request in requests)
+
+    def ports(self, stock, patched):
+        for key, parts in stock['ports'].items():
+            server, port = key.split()
+            lost = set(parts).difference(patched['ports'].get(key, ()))
+            if not (lost and HELD.intersection(parts) and
+                    self._is_living(port, stock['time'])):
+                continue
+            if not self._was_given_up(server, port, set(parts), stock):
+                return self._excuse(port, Verdict(
+                    'lost', 'after "%s", port %s of %s lacks: %s' % (
+                        stock['after'], port, server,
+                        ', '.join(sorted(lost)))))
+            self._gone[port] = stock['time']
+
+    def _dead_nics(self, stock, patched):
+        for key, parts in patched['ports'].items():
+            port = key.split()[1]
+            deleted = self._stock['deleted'].get(port, float('inf'))
+            # An event waits for a request that holds the port's own lock.
+            if ('NIC' in parts and 'NIC' not in stock['ports'].get(key, parts)
+                    and deleted < stock['time'] and not any(
+                        request['port'] == port and request['end'] > deleted
+                        for request in self._stock['requests'])):
+                return Verdict('kept', 'after "%s", deleted port %s still has '
+                               'its NIC' % (stock['after'], port))
+
+    def look(self, stock, patched):
+        for name, server in patched['servers'].items():
+            if server['state'] == 'error' != stock['servers'][name]['state']:
+                return Verdict('error', 'after "%s", %s is in ERROR' % (
+                    stock['after'], name))
+        if stock['servers'] != patched['servers']:
+            return PARTED
+        return self.ports(stock, patched) or self._dead_nics(stock, patched)
+
+    def request(self, stock, patched):
+        """Return a verdict, and the time from which it holds."""
+        step, port = stock['step'], stock['port']
+        delay = patched['end'] - stock['end']
+        end = min(stock['end'], patched['end'])
+        matters = self._is_living(port, patched['end'])
+        if patched['own_lock'] > stock['own_lock'] + INSTANT or (
+                stock['error'] == 'no end' != patched['error']):
+            return stock['start'], PARTED
+        if not stock['error'] and patched['error'] and matters:
+            return end, self._excuse(port, Verdict(
+                'failed', '"%s" fails: %s' % (step, patched['error'])))
+        if not stock['error'] and delay > INSTANT:
+            return end, Verdict(
+                'waited', '"%s" takes %.0f s longer' % (step, delay))
+        if patched['state'] == 'error' != stock['state']:
+            return end, Verdict('error', '"%s" ends in ERROR: %s' % (
+                step, patched['error']))
+        if abs(delay) > INSTANT or (
+                matters and stock['error'] and not patched['error']):
+            return stock['start'], PARTED
+        return end, None
+
+    def in_order(self):
+        requests = list(zip(self._stock['requests'],
+                            self._patched['requests']))
+        for stock, patched in zip(self._stock['looks'],
+                                  self._patched['looks']):
+            due = [(time, verdict) for time, verdict in (
+                self.request(*pair) for pair in requests)
+                if verdict and time < stock['time']]
+            verdict = min(due)[1] if due else self.look(stock, patched)
+            if verdict:
+                return verdict
+
+    def polling(self):
+        first, *_, last = self._stock['looks']
+        ports = {*self._stock['deleted'],
+                 *(request['port'] for request in self._stock['requests'])}
+        extra = self._patched['calls'] - self._stock['calls']
+        if extra > CALLS_PER_PORT * len(ports) + CALLS_PER_MINUTE * (
+                last['time'] - first['time']) / 60:
+            return Verdict('polls', '%d more Neutron requests' % extra)
+
+    def at_the_end(self):
+        """Without a mishap, no operation may cost a port that nobody named."""
+        looks = self._stock['looks']
+        stock, patched = looks[-1], self._patched['looks'][-1]
+        if any(look['after'].startswith(MISHAPS) for look in looks):
+            return None
+        self._gone.update(
+            (request['port'], 0) for request in self._stock['requests'])
+        return self.ports(dict(stock, ports={
+            key: parts for key, parts in stock['ports'].items()
+            if patched['servers'][key[0]]['state'] == 'active'}), patched)
+
+
+def judge(stock, patched):
+    twins = _Twins(stock, patched)
+    verdict = twins.in_order() or twins.polling() or Verdict('same')
+    return verdict is PARTED and twins.at_the_end() or verdict
