@@ -92,8 +92,8 @@ class _Author:
             chance)
 
     def _wait(self, chance):
-        return ['wait %d' % self._pick((10, 60, 170, 170, 170, 620))] * self._maybe(
-            chance)
+        seconds = self._pick((10, 60, 170, 170, 170, 620))
+        return ['wait %d' % seconds] * self._maybe(chance)
 
     def _delete(self, port):
         return self._pick(('delete ', 'delete ', 'delete-silently ')) + port
@@ -162,9 +162,15 @@ class _Author:
         def anything():
             return self.episode() if self._maybe(0.5) else []
 
-        return [*anything(), *self.episode(
+        steps = [*anything(), *self.episode(
             self.attach, self.detach, self.detach, self.delete, self.delete,
             self.restore), *anything(), *self.episode(self.trip), *anything()]
+        # An outage tells most right before an event, or behind a request.
+        moments = [index + (':' in step) for index, step in enumerate(steps)
+                   if step.startswith('delete ') or ':' in step]
+        if moments and self._maybe(0.3):
+            steps.insert(self._pick(moments), *self.outage())
+        return steps
 
 
 def generate(seed):

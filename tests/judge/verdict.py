@@ -63,8 +63,9 @@ class _Twins:
             if request['server'] == server and not request['refused'] and
             request['start'] < look['time']]
         return any(
-            request['port'] == port and look['since'] < request['end'] + 900
-            and requests[-1]['start'] < request['end'] and (
+            request['port'] == port and
+            look['since'] < request['end'] + 900 and
+            requests[-1]['start'] < request['end'] and (
                 request['step'].startswith('detach') or
                 request['error'] and not parts & {'NIC', 'persistent NIC'})
             for request in requests)
@@ -88,10 +89,11 @@ class _Twins:
             port = key.split()[1]
             deleted = self._stock['deleted'].get(port, float('inf'))
             # An event waits for a request that holds the port's own lock.
-            if ('NIC' in parts and 'NIC' not in stock['ports'].get(key, parts)
-                    and deleted < stock['time'] and not any(
-                        request['port'] == port and request['end'] > deleted
-                        for request in self._stock['requests'])):
+            is_locked = any(
+                request['port'] == port and request['end'] > deleted
+                for request in self._stock['requests'])
+            extra = set(parts).difference(stock['ports'].get(key, parts))
+            if 'NIC' in extra and deleted < stock['time'] and not is_locked:
                 return Verdict('kept', 'after "%s", deleted port %s still has '
                                'its NIC' % (stock['after'], port))
 
