@@ -13,8 +13,10 @@
 import json
 import socket
 import subprocess
+import sys
 
 from prometheus_client import parser
+import psutil
 
 from tests.monitoring import base
 from tests.patching import base as patching
@@ -76,6 +78,30 @@ class StatusTest(base.TestCase):
         self.assertEqual(
             {('vifguard_patched', 'stable'),
              ('vifguard_status_timestamp_seconds',)}, set(self.metrics()))
+
+    def start(self, name):
+        """Run a script of this name, as the only process that status sees."""
+        script = self.folder() / name
+        script.write_text('import sys; print(flush=True); sys.stdin.read()')
+        process = subprocess.Popen(
+            [sys.executable, '-s', script],
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self.addCleanup(process.communicate)
+        process.stdout.readline()
+        seen = psutil.Process(process.pid)
+        seen.info = seen.as_dict(['cmdline', 'create_time'])
+        self.processes.return_value = [seen]
+
+    def test_stable_part_is_judged_by_the_start_of_the_process(self):
+        (self.state / 'status.json').unlink()
+        self.start('nova-compute')
+        self.run_on_nova('apply', '--stable')
+        self.assertState('needs-restart', 'Restart it')
+        self.assertEqual(1, self.metrics()[('vifguard_restart_needed',)])
+        self.start('nova-conductor')
+        self.assertState('unknown', 'No nova-compute process')
+        self.start('nova-compute')
+        self.assertState('running', 'running the stable part')
 
     def test_stopped_or_silent(self):
         self.write_status(stopped=True)

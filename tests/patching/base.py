@@ -14,6 +14,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import io
 import logging
 import os
@@ -28,9 +29,11 @@ import testtools
 from tools import tree as trees
 from vifguard import cli
 from vifguard import errors
+from vifguard.patching import carried
 from vifguard.patching import edits as e
 from vifguard.patching import fingerprints
 from vifguard.patching import plan
+from vifguard.patching import render
 from vifguard.patching import source
 from vifguard.patching import tree
 
@@ -111,6 +114,10 @@ def contents(root):
         if about[-1] is not None and 'vifguard' not in path}
 
 
+def fingerprints_of(file, methods):
+    return {method: [fingerprints.of(file, method[1])] for method in methods}
+
+
 def real_nova(folder):
     """Copy the installed Nova, less the bytecode that apply would delete."""
     nova = trees.copy(folder)
@@ -137,6 +144,9 @@ class TestCase(testtools.TestCase):
         # Keeps status away from the nova.conf of the machine under test.
         self.useFixture(fixtures.MockPatch(
             'oslo_config.cfg._get_config_dirs', return_value=[]))
+        # And from its processes.
+        self.processes = self.useFixture(fixtures.MockPatch(
+            'psutil.process_iter', return_value=[])).mock
         self.log = self.useFixture(fixtures.FakeLogger())
         for name in ('GIT_CONFIG_GLOBAL', 'GIT_CONFIG_SYSTEM'):
             self.useFixture(fixtures.EnvironmentVariable(name, os.devnull))
@@ -176,8 +186,8 @@ class MadeUpNovaTestCase(TestCase):
             'vifguard.payload.path', self.payload.joinpath))
         self.useFixture(fixtures.MockPatch(
             'vifguard.patching.carried.MODULES',
-            {'nova.compute.sweeping.sweeper': 'full',
-             'nova.compute.helper': 'stable'}))
+            {'nova.compute.sweeping.sweeper': 'full'}))
+        self.patch(carried, 'STABLE_MARK', b'with helper.lock(')
         self.fresh()
 
     def fresh(self):
@@ -213,14 +223,15 @@ class CommandTestCase(MadeUpNovaTestCase):
             'vifguard.patching.table.steps', return_value=STEPS)).mock
         work, rest = [
             (MANAGER, f'Manager.{name}') for name in ('work', 'rest')]
-        stock = source.Source(MANAGER, self.nova.read(MANAGER))
-        known = {
-            method: [fingerprints.of(stock, method[1])]
-            for method in (work, rest)}
         self.patch(fingerprints, 'STABLE', [work])
         self.patch(fingerprints, 'FULL', [work, rest])
-        self.patch(
-            fingerprints, 'load', lambda wanted: {m: known[m] for m in wanted})
+        for loader, content in (
+            ('load', self.nova.read(MANAGER)),
+            ('load_with_stable_part',
+             render.render_file(MANAGER, STEPS[:1], self.nova.read)),
+        ):
+            self.patch(fingerprints, loader, functools.partial(
+                fingerprints_of, source.Source(MANAGER, content)))
 
     def run_on_nova(self, *arguments, status=0):
         return ''.join(

@@ -16,6 +16,7 @@ import shutil
 import subprocess
 
 from tests.patching import base
+from vifguard.patching import installer
 from vifguard.patching import manifest
 
 
@@ -37,6 +38,18 @@ class ApplyTest(base.CommandTestCase):
         self.assertIn('already', self.run_on_nova('apply', '--stable'))
         self.run_on_nova('revert')
         self.assertEqual(stock, base.snapshot(self.root))
+
+    def test_writes_only_what_services_run(self):
+        self.make_checkout()
+        base.write(self.root, {'PKG-INFO': 'Version: 34.0.0\n'})
+        stock = base.contents(self.root)
+        # As earlier versions did.
+        installer.apply(self.fix)
+        self.run_on_nova('apply')
+        self.assertEqual(
+            {base.MANAGER, base.HELPER, base.SWEEPER},
+            dict(base.contents(self.root).items() ^ stock.items()).keys())
+        self.assertFalse((self.root / 'nova/tests/new').exists())
 
     def test_stable_part_checks_only_its_own_methods(self):
         base.write(self.root, {base.MANAGER: base.STOCK[base.MANAGER].replace(
@@ -109,10 +122,59 @@ class NoManifestTest(base.CommandTestCase):
                 'carries the full fix', self.run_on_nova(*command, status=1))
         self.assertEqual(before, base.snapshot(self.root))
 
-    def test_carried_stable_part(self):
+    def test_carried_stable_part_is_a_base(self):
+        self.run_on_nova('apply')
+        full = [self.nova.read(path) for path in (base.MANAGER, base.HELPER)]
+        self.run_on_nova('revert')
         self.carry('--stable')
-        self.assertIn('(stable part only)', self.run_on_nova('status'))
-        self.assertIn('the stable fix', self.run_on_nova('apply', status=1))
+        carried = base.snapshot(self.root)
+        self.assertIn('already', self.run_on_nova('apply', '--stable'))
+        self.assertIn('Nothing to revert', self.run_on_nova('revert'))
+        for way_back in (['revert'], ['apply', '--stable']):
+            self.assertIn('(stable part only)', self.run_on_nova('status'))
+            self.run_on_nova('apply')
+            self.assertIn('(full fix)', self.run_on_nova('status'))
+            self.assertEqual(full, [
+                self.nova.read(path) for path in (base.MANAGER, base.HELPER)])
+            self.assertIn('Restart', self.run_on_nova(*way_back))
+            self.assertEqual(carried, base.snapshot(self.root))
+
+    def test_export_onto_the_carried_stable_part(self):
+        self.carry('--stable')
+        self.assertEqual({}, base.contents(self.export('--stable')))
+        [patch] = self.export().glob('*.patch')
+        base.git(self.root, 'apply', patch)
+        self.assertIn('(full fix)', self.run_on_nova('status'))
+
+    def test_carried_stable_part_with_a_vendor_change(self):
+        self.carry('--stable')
+        text = self.nova.read(base.MANAGER).decode()
+        base.write(self.root, {
+            base.MANAGER: text.replace('utils.work()', 'utils.work(1)')})
+        before = base.snapshot(self.root)
+        self.assertIn('another version', self.run_on_nova('status', status=1))
+        for flags in ([], ['--stable']):
+            self.assertIn(
+                'Manager.work', self.run_on_nova('apply', *flags, status=1))
+        self.assertEqual(before, base.snapshot(self.root))
+
+    def test_upgrade_to_a_nova_that_has_merged_the_stable_part(self):
+        self.run_on_nova('apply', '--stable')
+        merged = {
+            path: self.nova.read(path).decode() + '# Newer.\n'
+            for path in (base.MANAGER, base.HELPER)}
+        for flags in (['--stable'], []):
+            self.fresh()
+            base.write(self.root, {base.METADATA: 'Version: 34.0.0\n'})
+            self.run_on_nova('apply', *flags)
+            base.write(self.root, merged)
+            self.run_on_nova('apply', '--force', *flags)
+            self.run_on_nova('status')
+            self.run_on_nova('revert')
+            self.assertEqual(
+                {**base.STOCK, **merged, base.METADATA: 'Version: 34.0.0\n'},
+                {path: content.decode()
+                 for path, content in base.contents(self.root).items()})
 
     def test_carried_series_of_another_version(self):
         self.carry()

@@ -81,7 +81,7 @@ class InstallTest(base.TestCase):
             {name.split('/')[2] for name in names if '/_payload/' in name})
         self.assertEqual(
             ['Requires-Dist: cliff', 'Requires-Dist: oslo.config',
-             'Requires-Dist: prometheus-client'],
+             'Requires-Dist: prometheus-client', 'Requires-Dist: psutil'],
             [line for line in metadata.splitlines()
              if line.startswith('Requires-Dist') and 'extra ==' not in line])
         self.check_install(wheel)

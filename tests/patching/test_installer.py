@@ -90,6 +90,21 @@ class ApplyTest(base.MadeUpNovaTestCase):
         installer.apply(self.fix)
         self.assertEqual(b'', installer.preview(self.fix))
 
+    def test_preview_begins_with_a_summary_that_git_skips(self):
+        preview = installer.preview(self.fix.for_services())
+        patch = self.folder() / 'preview'
+        patch.write_bytes(preview)
+        counts = sorted(
+            (line.split() for line in base.git(
+                self.root, 'apply', '--numstat', patch).splitlines()),
+            key=lambda row: row[2])
+        total, *rows = preview.decode().partition('\n\n')[0].splitlines()
+        self.assertEqual(
+            [[f'+{plus}', f'-{minus}', path] for plus, minus, path in counts],
+            [row.split() for row in rows])
+        self.assertEqual(
+            'Files to change: 3. Lines to add: 13, to remove: 1.', total)
+
     def test_keeps_modes_whatever_the_umask(self):
         (self.root / base.MANAGER).chmod(0o440)
         (self.root / 'nova/__init__.py').chmod(0o644)

@@ -17,9 +17,16 @@ import subprocess
 import sys
 
 from tests.patching import base
+from vifguard.patching import commands
+from vifguard.patching import diff
+from vifguard.patching import plan
+from vifguard.patching import series
 from vifguard.patching import table
 from vifguard.patching import tree
 from vifguard import payload
+
+REPRODUCER = (
+    'nova/tests/functional/regressions/test_port_deleted_during_attach.py')
 
 
 class RealNovaTest(base.TestCase):
@@ -37,22 +44,64 @@ class RealNovaTest(base.TestCase):
             self.assertEqual('', re.sub('Also wrote .*\n', '', process.stderr))
         return process.stdout + process.stderr
 
+    def run_by_services(self):
+        return {
+            path: content for path, content in base.contents(self.root).items()
+            if plan.is_run_by_services(path)}
+
+    def carry(self, *flags):
+        output = self.folder()
+        self.vifguard('export', '--output', output, *base.AUTHOR, *flags)
+        for patch in sorted(output.glob('*.patch')):
+            self.assertNotIn(b'vifguard', patch.read_bytes().lower())
+            base.git(self.root, 'apply', '--whitespace=error', patch)
+
     def test_apply_revert_and_export_agree(self):
         stock = base.snapshot(self.root)
         self.assertIn('is not patched', self.vifguard('status', status=1))
         self.assertIn('Restart nova-compute', self.vifguard('apply'))
         self.assertIn('is patched', self.vifguard('status'))
-        applied = base.contents(self.root)
+        applied = self.run_by_services()
+        self.assertFalse((self.root / REPRODUCER).exists())
         self.vifguard('revert')
         self.assertTrue(stock == base.snapshot(self.root))
 
-        output = self.folder()
-        self.vifguard('export', '--output', output, '--author', 'T <t@t.test>')
-        for patch in sorted(output.glob('*.patch')):
-            self.assertNotIn(b'vifguard', patch.read_bytes().lower())
-            base.git(self.root, 'apply', '--whitespace=error', patch)
-        self.assertTrue(applied == base.contents(self.root))
+        self.carry('--stable')
+        self.assertTrue((self.root / REPRODUCER).exists())
+        carried = base.snapshot(self.root)
+        self.assertIn('(stable part only)', self.vifguard('status'))
+        self.assertIn('already', self.vifguard('apply', '--stable'))
+        self.vifguard('apply')
+        self.assertTrue(applied == self.run_by_services())
         self.assertIn('(full fix)', self.vifguard('status'))
+        self.vifguard('revert')
+        self.assertTrue(carried == base.snapshot(self.root))
+
+        self.carry()
+        self.assertTrue(applied == self.run_by_services())
+        self.assertIn('(full fix)', self.vifguard('status'))
+
+    def test_full_fix_keeps_every_line_of_the_stable_part(self):
+        stable, full = [
+            commands.plan_for(self.nova, stable).for_services().files(
+                self.nova.read) for stable in (True, False)]
+        self.assertIn(base.MANAGER, stable)
+        for path, content in stable.items():
+            # Each must be there, and in the same order.
+            later = iter(full[path].splitlines())
+            added = [
+                line[1:] for line in diff.of(
+                    path, self.nova.read(path), content,
+                ).partition(b'\n@@')[2].splitlines() if line.startswith(b'+')]
+            for line in added:
+                self.assertIn(line, later, path)
+
+    def test_force_never_splits_the_stable_part(self):
+        self.vifguard('apply', '--stable')
+        base.write(self.root, {
+            base.MANAGER: self.nova.read(base.MANAGER).decode() + '# Ours.\n'})
+        self.assertIn(
+            'still uses the fix', self.vifguard('revert', '--force', status=1))
 
     def test_vendor_change_is_one_line_and_changes_nothing(self):
         text = self.nova.read(base.MANAGER).decode()
@@ -79,3 +128,11 @@ class TableTest(base.TestCase):
             for step in table.steps(release)
             for path in (*step.files, f'series/{step.name}.txt')}
         self.assertEqual(sorted(present), sorted(named | {'series/spec.rst'}))
+
+    def test_stable_commits_keep_their_released_change_ids(self):
+        for release in range(tree.OLDEST, tree.NEWEST + 1):
+            self.assertEqual(
+                ['I4b03c082dde4990367f246a6c1818a28af74554c',
+                 'I11f43293001cc9a5edd0761eab0f155c7ee89964'],
+                [series.change_id(step) for step in table.steps(release)
+                 if step.stable])

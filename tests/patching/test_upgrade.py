@@ -90,7 +90,7 @@ class UpgradeTest(base.TestCase):
             if expected.get(path) != actual.get(path)))
 
     def check_upgrade(self, *flags):
-        fix = commands.plan_for(self.nova, stable=bool(flags))
+        fix = commands.plan_for(self.nova, bool(flags)).for_services()
         patched = {**self.stock, **fix.files(self.stock.get)}
         self.patch_as_version_1()
         self.assertIn('vifguard 1.0.0', self.run_on_nova('status', status=1))

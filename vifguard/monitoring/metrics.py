@@ -39,7 +39,7 @@ def render(files: report.Files, service: services.Service) -> str:
     ]
     if files.part == manifest.FULL or service.alive:
         metrics += [
-            _single('service_up', 'Whether nova-compute runs a full fix.',
+            _single('service_up', 'Whether nova-compute runs the fix.',
                     service.alive),
             _single('restart_needed',
                     'Whether nova-compute has yet to load the files.',

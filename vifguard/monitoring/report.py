@@ -28,6 +28,7 @@ from vifguard.patching import manifest
 VERSION = 1
 PATCHED, UNPATCHED, OUTDATED, ERROR = (
     'patched', 'unpatched', 'outdated', 'error')
+_RESTART = "nova-compute started before Nova's files last changed. Restart it."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,14 +56,29 @@ def service_beside(files: Files, args: argparse.Namespace) -> services.Service:
             files.part != manifest.FULL or
             service.status.started_at < (files.changed_at or 0)
         ):
-            return services.Service(services.NEEDS_RESTART, (
-                "nova-compute started before Nova's files last changed. "
-                "Restart it."), service.status)
+            return services.Service(
+                services.NEEDS_RESTART, _RESTART, service.status)
     elif files.part == manifest.STABLE:
-        return services.Service(services.UNKNOWN, (
-            'Cannot tell what nova-compute is running: the stable part keeps '
-            'no status.'))
+        return _by_process(files)
     return service
+
+
+def _by_process(files: Files) -> services.Service:
+    """The stable part keeps no status, so ask when the process started."""
+    # Imported late, so that apply works without psutil.
+    from vifguard.monitoring import processes
+
+    oldest = processes.oldest()
+    if not oldest:
+        return services.Service(services.UNKNOWN, (
+            'No nova-compute process is visible from here, and the stable '
+            'part keeps no status. Start it, or run this in its container.'))
+    started_at, pid = oldest
+    if started_at < (files.changed_at or 0):
+        return services.Service(services.NEEDS_RESTART, _RESTART)
+    return services.Service(services.RUNNING, (
+        f'nova-compute is running the stable part (pid {pid}, started '
+        f'{services.ago(started_at)}).'))
 
 
 def as_json(files: Files, service: services.Service, ok: bool) -> str:

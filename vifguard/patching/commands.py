@@ -24,6 +24,7 @@ from vifguard import errors
 from vifguard.monitoring import folder
 from vifguard.monitoring import report
 from vifguard.monitoring import service as services
+from vifguard.patching import carried
 from vifguard.patching import fingerprints
 from vifguard.patching import installer
 from vifguard.patching import manifest
@@ -34,17 +35,21 @@ from vifguard.patching import tree
 
 LOG = logging.getLogger(__name__)
 
-_RESTART = 'Restart nova-compute for this to take effect.'
+_RESTART = (
+    'Restart nova-compute, or on a controller every Nova service, for this to '
+    'take effect.')
 
 
 def plan_for(nova: tree.Tree, stable: bool = False) -> plan.Plan:
+    """Plan the whole change, with its tests and docs."""
     steps = table.steps(nova.supported_release())
     nova.check_python()
-    if stable:
-        return plan.Plan(
-            nova, [step for step in steps if step.stable],
-            fingerprints.load(fingerprints.STABLE), manifest.STABLE)
-    return plan.Plan(nova, steps, fingerprints.load(fingerprints.FULL))
+    methods = fingerprints.STABLE if stable else fingerprints.FULL
+    return plan.Plan(
+        nova, [step for step in steps if step.stable or not stable],
+        fingerprints.load(methods),
+        manifest.STABLE if stable else manifest.FULL,
+        fingerprints.load_with_stable_part(methods))
 
 
 def _find_nova(args: argparse.Namespace) -> tree.Tree:
@@ -84,7 +89,7 @@ class Apply(_NovaCommand):
         mode = parser.add_mutually_exclusive_group()
         mode.add_argument(
             '--dry-run', action='store_true',
-            help='print the diff and change nothing')
+            help='print a summary and the diff, and change nothing')
         mode.add_argument(
             '--force', action='store_true',
             help='after Nova was upgraded under the patch: take the files '
@@ -92,7 +97,8 @@ class Apply(_NovaCommand):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        fix = plan_for(_find_nova(parsed_args), parsed_args.stable)
+        nova = _find_nova(parsed_args)
+        fix = plan_for(nova, parsed_args.stable).for_services()
         if parsed_args.dry_run:
             # Not app.stdout: a diff is bytes, whatever the locale.
             sys.stdout.buffer.write(installer.preview(fix))
@@ -117,6 +123,10 @@ class Revert(_NovaCommand):
         nova = _find_nova(parsed_args)
         if installer.revert(nova, parsed_args.force):
             print(f'Reverted {nova}.\n{_RESTART}')
+        elif carried.has_stable_part(nova.read):
+            print(
+                f'Nothing to revert: {nova} carries the stable part itself, '
+                f'with no manifest.')
         else:
             print(f'{nova} is not patched.')
 
@@ -125,9 +135,10 @@ def _examine_files(args: argparse.Namespace) -> report.Files:
     try:
         nova = _find_nova(args)
         part = installer.installed_part(nova)
-        fix = plan_for(nova, part == manifest.STABLE)
+        fix = plan_for(nova, part == manifest.STABLE).for_services()
         patched, message = installer.status(fix)
-        changed_at = fix.changed_at() if part else None
+        changed_at = (
+            fix.changed_at(copied=not manifest.load(nova)) if part else None)
     except (errors.Error, OSError) as error:
         return report.Files(report.ERROR, str(error))
     if patched:
@@ -214,6 +225,8 @@ class Export(_NovaCommand):
         else:
             others = {} if parsed_args.stable else series.spec()
         series.write({**patches, **others}, parsed_args.output)
+        if not patches:
+            LOG.info('No patch to write: %s has the stable part.', fix.nova)
         # Scripts hand standard output to git am.
         for name in patches:
             print(parsed_args.output / name)

@@ -49,3 +49,16 @@ def of(
         line if line.endswith(b'\n')
         else line + b'\n\\ No newline at end of file\n'
         for line in lines)
+
+
+def summary(diffs: ty.Mapping[str, bytes]) -> bytes:
+    """Count each file's lines, in a preamble that git and patch skip."""
+    rows, added, removed = [], 0, 0
+    for path, content in sorted(diffs.items()):
+        hunks = content.partition(b'\n@@')[2]
+        plus, minus = hunks.count(b'\n+'), hunks.count(b'\n-')
+        added, removed = added + plus, removed + minus
+        rows.append(f'{plus:+7} {f"-{minus}":>6}  {path}\n')
+    return (
+        f'Files to change: {len(diffs)}. Lines to add: {added}, to remove: '
+        f'{removed}.\n{"".join(rows)}\n').encode()

@@ -13,7 +13,8 @@
 """Recognize the methods that the fix wraps, replaces or relies on.
 
 Replacing a method would silently drop a vendor's change to it, and wrapping
-one relies on what it does. So each must have a form that upstream released.
+one relies on what it does. So each must have a form that upstream released
+or, in a Nova that has the stable part, what that part makes of such a form.
 """
 
 import ast
@@ -89,3 +90,14 @@ def load(methods: ty.Iterable[ty.Tuple[str, str]]) -> Accepted:
     return {
         (path, where): known.get(f'{path}:{where}', ())
         for path, where in methods}
+
+
+def load_with_stable_part(
+    methods: ty.Collection[ty.Tuple[str, str]],
+) -> Accepted:
+    """Like load(), and with the methods that the stable part adds."""
+    known = json.loads(DATA.read_bytes())['with_stable_part']
+    forms = {tuple(name.split(':')): each for name, each in known.items()}
+    return {
+        (path, where): each for (path, where), each in forms.items()
+        if (path, where) in methods or (path, where) not in FULL}

@@ -98,7 +98,7 @@ class Installation:
             # A module arrives before the hooks that import it and leaves
             # after them. The manager's hooks set everything in motion, so
             # they are last in and first out.
-            manager = change.path == 'nova/compute/manager.py'
+            manager = change.path == carried.MANAGER
             if self.stock(change.path) is None:
                 return 0 if change.path in files else 2, False, change.path
             return 1, manager == bool(files), change.path
@@ -140,21 +140,39 @@ class Installation:
         """Tell whether Nova has this very fix without apply's doing."""
         return not self.manifest and carried.is_current(fix)
 
+    def remainder(self, fix: plan.Plan) -> plan.Plan:
+        """Return the steps that Nova lacks, were it without apply's doing."""
+        self.check_stock_is_known()
+        if carried.has_stable_part(self.stock):
+            return fix.after_stable_part()
+        return fix
+
     def check_stock_is_known(self) -> None:
         if not self.manifest:
             carried.check_absent(self.nova)
 
-    def check_removable(self, kept: ty.Collection[str]) -> None:
-        """Refuse to delete a module that a file we leave alone imports."""
+    def _needs_the_rest(self, path: str, kept: ty.Collection[str]) -> bool:
+        """Tell whether a file that stays uses what apply wrote elsewhere."""
+        content = self.nova.read(path)
+        if not content or not path.endswith('.py'):
+            return False
+        rest = {
+            other: entry for other, entry in self.entries.items()
+            if other not in kept}
+        if path == carried.MANAGER and carried.NETWORK_API in rest and (
+            carried.has_stable_part(self.nova.read) and
+            not carried.has_stable_part(self.stock)
+        ):
+            return True
         modules = {
-            os.path.splitext(path)[0].replace('/', '.')
-            for path, entry in self.entries.items()
-            if entry.original is None and path not in kept}
+            os.path.splitext(other)[0].replace('/', '.')
+            for other, entry in rest.items() if entry.original is None}
+        return bool(modules & source.Source(path, content).imports())
+
+    def check_removable(self, kept: ty.Collection[str]) -> None:
+        """Refuse to take out code that a file we leave alone still uses."""
         for path in kept:
-            content = self.nova.read(path)
-            if path.endswith('.py') and content and (
-                modules & source.Source(path, content).imports()
-            ):
+            if self._needs_the_rest(path, kept):
                 raise errors.Error(
                     f'{self.nova.root / path} was changed but still uses the '
                     f'fix, so reverting the rest would break Nova. Reinstall '
@@ -214,33 +232,36 @@ def apply(fix: plan.Plan, force: bool = False) -> bool:
         replaced = force and installation.forget_replaced()
         if installation.carries(fix):
             return False
-        installation.check_stock_is_known()
+        remainder = installation.remainder(fix)
         installation.check_intact()
         if not replaced and installation.was_made_from(fix):
             return False
-        files = fix.files(installation.stock)
+        files = remainder.files(installation.stock)
         changes = installation.changes_to(files)
         record = dataclasses.replace(
             installation.manifest_for(files), part=fix.part,
             release=fix.nova.release, recipe=fix.recipe())
         if changes or record != installation.manifest:
+            # With no file, Nova has all that was asked for by itself.
+            content = record.encode() if files else None
             transaction.commit(
                 fix.nova.root,
-                [*changes, transaction.Change(manifest.PATH, record.encode())],
+                [*changes, transaction.Change(manifest.PATH, content)],
                 prune=installation.folders)
         return bool(changes)
 
 
 def preview(fix: plan.Plan) -> bytes:
-    """Return the diff that apply would make."""
+    """Return a summary and the diff of what apply would change, if any."""
     with reading(fix.nova) as installation:
         if installation.carries(fix):
             return b''
-        installation.check_stock_is_known()
-        return b''.join(
-            diff.of(change.path, fix.nova.read(change.path), change.content)
-            for change in installation.changes_to(
-                fix.files(installation.stock)))
+        files = installation.remainder(fix).files(installation.stock)
+        diffs = {
+            change.path: diff.of(
+                change.path, fix.nova.read(change.path), change.content)
+            for change in installation.changes_to(files)}
+    return diff.summary(diffs) + b''.join(diffs.values()) if diffs else b''
 
 
 def revert(nova: tree.Tree, force: bool = False) -> bool:

@@ -119,13 +119,13 @@ def build(
     :param installed_in: the folder that holds nova/ in an image. The patches
         then have paths from /, and only the files that services run.
     """
-    steps = [step for step in fix.steps if step.stable or not stable]
     prefixes = ('a/', 'b/')
     if installed_in is not None:
         prefixes = (_relative(installed_in), _relative(installed_in))
     commits = []
     with installer.reading(fix.nova) as installation:
-        installation.check_stock_is_known()
+        fix = installation.remainder(fix)
+        steps = [step for step in fix.steps if step.stable or not stable]
         stock = installation.stock
         tree = {
             path: stock(path) for path in fix.touched(stock)
