@@ -26,26 +26,42 @@ groups:
           summary: nova-compute is down, or runs without the fix
           description: Run vifguard status --running on the host.
 
-      - alert: VifguardMassLoss
-        expr: vifguard_pending_ports{cause="limit"} > 0
-        for: 2m
-        labels: {severity: critical}
-        annotations:
-          summary: Neutron lacks the ports of many NICs at once
-          description: >-
-            If Neutron lost data, run vifguard sweep --hold on every host and
-            restore the ports. If not, run vifguard sweep --approve.
+      - record: vifguard:missing_ports
+        expr: sum without (cause) (vifguard_pending_ports{cause=~"unproven|limit|operator-hold|log-only"})
 
-      - alert: VifguardLostPortInUse
-        expr: vifguard_pending_ports{cause="unproven"} > 0
+      # A restore may cost each host only a port or two, so add up the fleet.
+      - alert: VifguardMassLoss
+        expr: >-
+          vifguard_pending_ports{cause="limit"} > 0 or
+          sum(vifguard:missing_ports - vifguard:missing_ports offset 1h > 0) >= 5
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: A NIC receives traffic, but Neutron lacks its port
-          description: Run vifguard pending on the host, and restore the port.
+          summary: Many ports went missing from Neutron at once
+          description: >-
+            If Neutron lost data, hold the sweep on every host and restore the
+            ports. If not, approve them: see vifguard pending.
+
+      - alert: VifguardApprovalNeeded
+        expr: vifguard_pending_ports{cause="unproven"} > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Neutron lacks a port, and nothing proves that it was deleted
+          description: >-
+            Run vifguard pending on the host. Restore the port, or run vifguard
+            sweep --approve PORT.
+
+      - alert: VifguardGuestKeepsNic
+        expr: vifguard_pending_oldest_seconds{cause="guest-refused"} > 1800
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A guest will not release the NIC of a deleted port
+          description: Run vifguard pending on the host, and hard reboot the server.
 
       - alert: VifguardCleanUpStuck
-        expr: vifguard_pending_oldest_seconds{cause!~"limit|traffic|operator-hold|log-only|server-state"} > 3600
+        expr: vifguard_pending_oldest_seconds{cause!~"unproven|limit|operator-hold|log-only|guest-refused|server-state"} > 3600
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -57,7 +73,7 @@ groups:
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: The sweep fails or does not finish
+          summary: The sweep fails, or the collector has stopped
           description: Run vifguard status on the host.
 
       - alert: VifguardSweepLeftOnHold
