@@ -1,20 +1,31 @@
+# Neither job has ever run under Zuul.
 - job:
-    name: vifguard-tempest
+    name: vifguard-tempest-master
     parent: devstack-tempest
     description: |
-      Patch Nova with vifguard under DevStack, then delete ports from its
-      servers and run tempest's own interface tests.
-    # Nova 34. vifguard refuses a release that it does not know.
-    override-checkout: stable/2026.2
+      Give Nova's master the stable part under DevStack, then delete ports from
+      its servers and run tempest's own interface tests.
+    override-checkout: master
     vars:
       devstack_plugins:
         vifguard: "https://{{ zuul.project.canonical_name }}"
       devstack_localrc:
         TEMPEST_RUN_VALIDATION: true
+        VIFGUARD_STABLE: true
       tox_envlist: all
       tempest_test_regex: '^vifguard_tempest_plugin\.|\.test_attach_interfaces\.'
+
+- job:
+    name: vifguard-tempest
+    parent: vifguard-tempest-master
+    description: The same tests, with the full fix on Nova 34.
+    override-checkout: stable/2026.2
+    vars:
+      devstack_localrc:
+        VIFGUARD_STABLE: false
 
 - project:
     check:
       jobs:
         - vifguard-tempest
+        - vifguard-tempest-master

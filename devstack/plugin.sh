@@ -1,4 +1,5 @@
 # DevStack sources this file as: plugin.sh MODE [PHASE]
+# It has never run under DevStack.
 
 function vifguard_command {
     "$(get_python_exec_prefix)/vifguard" "$@"
@@ -7,7 +8,11 @@ function vifguard_command {
 function vifguard_install {
     # Not editable, or the plugin's nova/ folder would shadow Nova.
     pip_install "$VIFGUARD_DIR"
-    vifguard_command apply --nova "$NOVA_DIR"
+    if [[ "$VIFGUARD_STABLE" == True ]]; then
+        vifguard_command apply --stable --nova "$NOVA_DIR"
+    else
+        vifguard_command apply --nova "$NOVA_DIR"
+    fi
 }
 
 function vifguard_add_tempest_plugin {
@@ -25,7 +30,7 @@ function vifguard_revert {
     fi
 }
 
-if is_service_enabled n-cpu; then
+if is_service_enabled n-cpu n-api n-cond; then
     case "$1 ${2:-}" in
         "stack install")
             echo_summary "Patching Nova with vifguard"
@@ -33,8 +38,10 @@ if is_service_enabled n-cpu; then
             ;;
         "stack post-config")
             # nova-cpu.conf is copied from this file when nova-compute starts.
-            iniset "$NOVA_CONF" compute orphaned_interface_interval \
-                "$VIFGUARD_SWEEP_INTERVAL"
+            if [[ "$VIFGUARD_STABLE" != True ]]; then
+                iniset "$NOVA_CONF" compute orphaned_interface_interval \
+                    "$VIFGUARD_SWEEP_INTERVAL"
+            fi
             ;;
         "unstack "*)
             # The next stack.sh may want to move the checkout to another commit.
