@@ -1,13 +1,11 @@
-- name: Restart the service
+- name: Restart the services
   ansible.builtin.command:
-    argv: ["{{ vifguard_systemctl }}", restart, "{{ vifguard_service }}"]
+    argv: "{{ [vifguard_systemctl, 'restart'] + _vifguard_services }}"
   changed_when: true
 
-- name: Let it run
+- name: Let them run
   ansible.builtin.wait_for:
     timeout: "{{ vifguard_settle_seconds }}"
 
-- name: Check that it stayed up
-  ansible.builtin.command:
-    argv: ["{{ vifguard_systemctl }}", is-active, "{{ vifguard_service }}"]
-  changed_when: false
+- name: Check that they stayed up
+  ansible.builtin.import_tasks: active.yml

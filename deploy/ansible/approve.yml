@@ -1,0 +1,6 @@
+- name: Declare that the ports in vifguard_ports were deleted
+  hosts: "{{ vifguard_hosts | default('nova_compute') }}"
+  become: true
+  gather_facts: false
+  tasks:
+    - ansible.builtin.import_role: {name: vifguard, tasks_from: approve}
