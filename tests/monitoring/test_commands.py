@@ -15,6 +15,7 @@ import errno
 import io
 import json
 import os
+import re
 from unittest import mock
 
 import fixtures
@@ -23,6 +24,8 @@ import testtools
 from tests.monitoring import base
 from tests.patching import base as patching
 from vifguard.monitoring import approval
+from vifguard.monitoring import causes
+from vifguard import payload
 
 
 class PendingTest(base.TestCase):
@@ -138,6 +141,15 @@ class NamesStayTextTest(base.TestCase):
             for flags in ([], ['-c', 'server_name'], ['-f', 'value']):
                 self.assertIn(spelled, self.on_host(name, *flags)[0])
         self.assertIn(spelled, self.on_host('sweep', '--approve', 'p1')[0])
+
+
+class CausesTest(patching.TestCase):
+    def test_each_cause_that_nova_gives_has_a_remedy(self):
+        plan = payload.path('nova/compute/interfaces/plan.py').read_text()
+        members = plan.partition('class Cause(')[2].partition('\n\n\n')[0]
+        self.assertEqual(
+            set(re.findall(r"^    [A-Z_]+ = '(.*)'$", members, re.M)),
+            set(causes.REMEDIES))
 
 
 class SweepTest(base.TestCase):

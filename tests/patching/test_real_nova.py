@@ -96,6 +96,13 @@ class RealNovaTest(base.TestCase):
             for line in added:
                 self.assertIn(line, later, path)
 
+    def test_fingerprints_follow_the_stable_part(self):
+        fix = commands.plan_for(self.nova, stable=True).for_services()
+        stable, rest = fix.files(self.nova.read), fix.after_stable_part()
+        self.assertNotEqual({}, rest.accepted)
+        self.assertIsNone(
+            rest.changed_method(stable.get), 'Run tools.fingerprints again.')
+
     def test_force_never_splits_the_stable_part(self):
         self.vifguard('apply', '--stable')
         base.write(self.root, {
@@ -127,7 +134,7 @@ class TableTest(base.TestCase):
             for release in range(tree.OLDEST, tree.NEWEST + 1)
             for step in table.steps(release)
             for path in (*step.files, f'series/{step.name}.txt')}
-        self.assertEqual(sorted(present), sorted(named | {'series/spec.rst'}))
+        self.assertEqual(set(), present ^ (named | {'series/spec.rst'}))
 
     def test_stable_commits_keep_their_released_change_ids(self):
         for release in range(tree.OLDEST, tree.NEWEST + 1):
