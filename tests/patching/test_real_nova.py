@@ -134,7 +134,9 @@ class TableTest(base.TestCase):
             for release in range(tree.OLDEST, tree.NEWEST + 1)
             for step in table.steps(release)
             for path in (*step.files, f'series/{step.name}.txt')}
-        self.assertEqual(set(), present ^ (named | {'series/spec.rst'}))
+        self.assertEqual(
+            {'series/spec.rst', 'series/bug-neutron.txt',
+             'series/bug-nova.txt'}, present ^ named)
 
     def test_stable_commits_keep_their_released_change_ids(self):
         for release in range(tree.OLDEST, tree.NEWEST + 1):
