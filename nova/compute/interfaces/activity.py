@@ -12,6 +12,8 @@ import threading
 
 from oslo_log import log as logging
 
+from nova.compute.interfaces import plan
+
 LOG = logging.getLogger(__name__)
 
 
@@ -27,7 +29,8 @@ def guard(
         yield
     except Exception as exc:
         LOG.log(logging.DEBUG if on_error else logging.WARNING,
-                'Error while following deleted ports', exc_info=True)
+                'The collector of deleted ports met %r', exc,
+                exc_info=not isinstance(exc, plan.Wait))
         if on_error:
             on_error(exc)
 

@@ -15,7 +15,6 @@ import typing as ty
 
 from oslo_concurrency import lockutils
 from oslo_log import log as logging
-from oslo_serialization import jsonutils
 
 from nova.compute.interfaces import activity
 from nova.compute.interfaces import leftovers
@@ -149,11 +148,10 @@ class Collector:
 
     def pending(self) -> list[dict[str, ty.Any]]:
         return [
-            {**progress.about, 'server': record.instance_uuid,
-             'port': record.port_id, 'proof': record.proof,
-             'since': progress.since, 'attempts': progress.attempts,
-             'cause': progress.cause, 'detail': progress.detail,
-             'holds': progress.holds}
+            dict(progress.about, server=key[0], port=key[1],
+                 proof=record.proof, holds=progress.holds,
+                 since=progress.since, attempts=progress.attempts,
+                 cause=progress.cause, detail=progress.detail)
             for key, progress in sorted(dict(self._progress).items())
             for record in [self._records.get(*key)] if record]
 
@@ -192,7 +190,7 @@ class Collector:
                 with activity.guard(functools.partial(wait, [record])):
                     if self._belongs_elsewhere(record, instance, has_guest):
                         self._let_go(record, instance, settings)
-                    elif record.is_pending:
+                    elif record.is_pending and instance:
                         self._collect(record, instance, rows, settings)
         if done:
             self._departed.discard(uuid)
@@ -215,8 +213,6 @@ class Collector:
     def _belongs_elsewhere(
         self, record: vif_records.Record, instance: ty.Any, has_guest: bool,
     ) -> bool:
-        if instance is None and has_guest:
-            raise plan.Wait(Cause.SERVER_STATE, 'The server is deleted.')
         # This host still sees to the dead ports of an offloaded instance.
         return not has_guest and plan.has_left(instance, self._host) and not (
             instance and instance.host is None and record.proof)
@@ -226,10 +222,6 @@ class Collector:
         rows: dict[str, ty.Any], settings: plan.Settings,
     ) -> None:
         progress = self._progress_of(record)
-        for vif in instance.get_network_info():
-            if vif['id'] == record.port_id and not record.has_vif:
-                self._records.update(record, vif_json=jsonutils.dumps(vif))
-                record = self._records.get(*record.key) or record
         port = self._leftovers.read(instance, record, rows)
         progress.about.update(_describe(port))
         progress.holds = self._leftovers.find(port)
@@ -261,8 +253,6 @@ class Collector:
     ) -> None:
         # Neutron may have taken long, so read the instance again.
         instance, rows = _load(record.instance_uuid)
-        if instance is None:
-            raise plan.Wait(Cause.QUEUED)
         wait = plan.wait_for_instance(instance, self._host)
         if wait:
             raise wait

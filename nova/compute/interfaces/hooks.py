@@ -39,9 +39,6 @@ from nova import objects
 from nova.virt import driver as virt_driver
 from nova.virt import vif_records
 
-if ty.TYPE_CHECKING:
-    from nova.compute import manager
-
 CONF = nova.conf.CONF
 LOG = logging.getLogger(__name__)
 
@@ -56,8 +53,7 @@ class InterfaceHooks:
     def __init__(
         self, host: str, driver: virt_driver.ComputeDriver,
         network_api: neutron.API, rt: resource_tracker.ResourceTracker,
-        events: manager.InstanceEvents,
-        interface_lock: Callable[..., ty.ContextManager],
+        events: ty.Any, interface_lock: Callable[..., ty.ContextManager],
     ) -> None:
         self._driver = driver
         self._network_api = network_api
@@ -250,16 +246,23 @@ class InterfaceHooks:
             self._detached.append(port_id)
             self._driver.update_vif_metadata(instance, port_id)
 
-    @activity.guard()
-    def restoring(self, instance: objects.Instance) -> None:
-        """The guest is about to start from saved memory or saved XML.
+    @contextlib.contextmanager
+    def restoring(self, instance: objects.Instance) -> Iterator[None]:
+        """Surround a start from saved memory or saved XML.
 
-        That may have a NIC whose bridge went when its port was deleted.
+        That may have a NIC whose bridge went with its port. Lend it one, but
+        no longer: ML2/OVS leaves a deleted port's plug in every VLAN.
         """
-        for record in self._records.of(instance.uuid):
-            if (record.proof in (Proof.EVENT, Proof.RECHECK) and
-                    record.has_vif and not leftovers.is_vf(record.vif)):
-                self._driver.plug_vifs(instance, [record.vif])
+        with contextlib.ExitStack() as at_end:
+            with activity.guard():
+                for record in self._records.of(instance.uuid):
+                    if (record.proof in (Proof.EVENT, Proof.RECHECK) and
+                            record.vif and not leftovers.is_vf(record.vif)):
+                        at_end.callback(
+                            activity.guard()(self._driver.unplug_leftover_vif),
+                            instance, record.vif)
+                        self._driver.plug_vifs(instance, [record.vif])
+            yield
 
     def _prove(self, instance_uuid: str, port_id: str, known: Proof) -> None:
         record = self._records.get(instance_uuid, port_id)

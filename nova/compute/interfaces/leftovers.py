@@ -15,13 +15,13 @@ import dataclasses
 import typing as ty
 
 from oslo_concurrency import lockutils
+from oslo_serialization import jsonutils
 
 from nova.compute.interfaces import activity
 from nova.compute.interfaces import plan
 from nova.compute.interfaces import proof
 from nova.compute.interfaces import resources
 from nova.compute import resource_tracker
-from nova import context as nova_context
 from nova.network import model as network_model
 from nova.network import neutron
 from nova import objects
@@ -76,50 +76,45 @@ class Port:
         return own.union(dev.request_id for dev in devices), devices
 
 
-def _load_only(instance: objects.Instance, field: str) -> objects.Instance:
+@contextlib.contextmanager
+def _editing(instance: objects.Instance, field: str) -> Iterator[ty.Any]:
     """Load a copy whose save() can write back no other field."""
-    return objects.Instance.get_by_uuid(
+    copy = objects.Instance.get_by_uuid(
         instance._context, instance.uuid, expected_attrs=[field])
+    copy.obj_reset_changes(recursive=True)
+    yield copy
+    if copy.obj_what_changed():
+        copy.save(expected_task_state=[instance.task_state])
 
 
 def drop_pci_requests(
     dead: proof.Dead, instance: objects.Instance,
     request_ids: ty.Collection[str] = (),
 ) -> None:
-    task_state = instance.task_state
-    instance = _load_only(instance, 'pci_requests')
-    old = instance.pci_requests.requests if instance.pci_requests else []
-    new = [request for request in old
-           if request.requester_id != dead.port_id and
-           request.request_id not in request_ids]
-    if len(new) != len(old):
-        instance.pci_requests.requests = new
-        instance.save(expected_task_state=[task_state])
+    with _editing(instance, 'pci_requests') as copy:
+        for request in list(getattr(copy.pci_requests, 'requests', [])):
+            if (request.requester_id == dead.port_id or
+                    request.request_id in request_ids):
+                copy.pci_requests.requests = [
+                    r for r in copy.pci_requests.requests if r is not request]
 
 
 def drop_device_metadata(dead: proof.Dead, instance: objects.Instance) -> None:
     """Keep only the NICs' entries that were built from another port's row."""
-    task_state = instance.task_state
-    instance = _load_only(instance, 'device_metadata')
-    if not instance.device_metadata:
-        return
     others = [(row.address, [row.tag] if row.tag else [])
               for row in objects.VirtualInterfaceList.get_by_instance_uuid(
                   instance._context, instance.uuid)
               if row.uuid != dead.port_id]
-    old = instance.device_metadata.devices
-    new = list(old)
-    # Two NICs with one MAC get the same tag. The younger is the living one.
-    for device in reversed(old):
-        if isinstance(device, objects.NetworkInterfaceMetadata):
-            entry = (device.mac, device.tags if 'tags' in device else [])
-            if entry in others:
-                others.remove(entry)
-            else:
-                new.remove(device)
-    if len(new) != len(old):
-        instance.device_metadata = objects.InstanceDeviceMetadata(devices=new)
-        instance.save(expected_task_state=[task_state])
+    with _editing(instance, 'device_metadata') as copy:
+        # Two NICs with one MAC get one tag. The later is the living one.
+        for dev in reversed(getattr(copy.device_metadata, 'devices', [])):
+            if isinstance(dev, objects.NetworkInterfaceMetadata):
+                entry = (dev.mac, dev.tags if 'tags' in dev else [])
+                if entry in others:
+                    others.remove(entry)
+                else:
+                    held = copy.device_metadata
+                    held.devices = [d for d in held.devices if d is not dev]
 
 
 class Leftovers:
@@ -219,6 +214,8 @@ class Leftovers:
             yield
 
     def _remove_cache(self, dead: proof.Dead, port: Port) -> None:
+        # A later step may need the VIF, and only the cache may have it.
+        self._records.update(port.record, vif_json=jsonutils.dumps(port.vif))
         with self._alone(port):
             self._network_api.remove_cached_vif(
                 port.instance._context, port.instance, port.vif)
@@ -249,7 +246,7 @@ class Leftovers:
             raise plan.Wait(plan.Cause.QUEUED, 'The resource tracker is busy.')
         for device in devices:
             self._rt.unclaim_pci_devices(
-                nova_context.get_admin_context(), device, port.instance)
+                port.instance._context, device, port.instance)
         # After the device, as a reboot fails on one that has no request.
         with self._alone(port):
             drop_pci_requests(dead, port.instance, requests)

@@ -113,6 +113,8 @@ def _in_state(instance: objects.Instance) -> Wait:
 
 def wait_for_instance(instance: objects.Instance, host: str) -> Wait | None:
     """Return why the instance must be left alone, if it must."""
+    if instance is None:
+        return Wait(Cause.QUEUED)
     # With no host it is offloaded, and no other host will see to it.
     if (instance.task_state or instance.host not in (host, None) or
             instance.vm_state == vm_states.BUILDING):

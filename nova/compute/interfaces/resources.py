@@ -83,10 +83,11 @@ def surplus(
             for (provider, rc), amount in held.items()}
 
 
-def _with_deadline(adapter: ty.Any) -> ty.Any:
-    adapter.request = functools.partial(
-        adapter.request, timeout=port_presence.DEADLINE)
-    return adapter
+def _with_deadline(client: ty.Any) -> ty.Any:
+    """Nova's clients would wait for ever. Give this one to nobody else."""
+    client._client.request = functools.partial(
+        client._client.request, timeout=port_presence.DEADLINE)
+    return client
 
 
 def _checked(response: ty.Any) -> ty.Any:
@@ -106,10 +107,7 @@ class Resources:
 
     @functools.cached_property
     def _placement(self) -> report.SchedulerReportClient:
-        # A client of our own, since Nova's would wait for ever.
-        client = report.SchedulerReportClient()
-        _with_deadline(client._client)
-        return client
+        return _with_deadline(report.SchedulerReportClient())
 
     def release_allocation(
         self, dead: proof.Dead, instance: objects.Instance,
@@ -154,7 +152,7 @@ class Resources:
             user_auth_plugin=ks_loading.load_auth_from_conf_options(
                 CONF, nova.conf.neutron.NEUTRON_GROUP)))
         # Not through the client's methods, which hide failures.
-        adapter = _with_deadline(client._client)
+        adapter = _with_deadline(client)._client
         listing = _checked(adapter.get(
             client.ARQ_URL, params={'instance': instance.uuid})).json()
         arqs = {arq['uuid']: arq['device_rp_uuid'] for arq in listing['arqs']}

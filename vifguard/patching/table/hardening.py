@@ -95,16 +95,17 @@ def _operations() -> tuple[e.Edit, ...]:
         e.Wrap(c.MANAGER, 'ComputeManager.external_instance_event',
                e.Call('self._process_instance_vif_deleted_event'),
                'with self.interfaces.handling_event(instance, event.tag):'),
-        *(e.Insert(c.MANAGER, f'ComputeManager.{name}_instance',
-                   before=e.START, code='self.interfaces.restoring(instance)')
+        *(e.Wrap(c.MANAGER, f'ComputeManager.{name}_instance',
+                 e.Call(f'self.driver.{name}'),
+                 'with self.interfaces.restoring(instance):')
           for name in ('resume', 'unrescue')),
     )
 
 
 def _attach_and_detach() -> tuple[e.Edit, ...]:
     return (
-        e.Wrap(c.MANAGER, c.ATTACH, e.Call('port_release.if_binding_fails'),
-               """
+        e.Wrap(c.MANAGER, c.ATTACH,
+               e.Call('self.network_api.unbind_on_failure'), """
             with self.interfaces.binding(
                 context, instance, port_id, resources, pci_device,
             ):

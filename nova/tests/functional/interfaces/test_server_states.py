@@ -99,6 +99,15 @@ class OneHostTest(ServerStatesBase):
         self.act('unrescue', 'ACTIVE')
         self.assert_converges()
 
+    def test_plug_that_a_resume_needs_is_only_lent(self):
+        self.boot(self.neighbour, self.port)
+        self.act('suspend', 'SUSPENDED')
+        self.delete_port(self.port)
+        self.domain().refuses_unplug = True
+        self.act('resume', 'ACTIVE')
+        self.assertIn(traces.LIVE_XML, self.traces(self.port))
+        self.assertNotIn(traces.HOST_PLUG, self.traces(self.port))
+
     def test_last_port_and_its_network_with_a_guest_that_is_slow_once(self):
         self.boot(self.port)
         self.domain().refuses_unplug = True
