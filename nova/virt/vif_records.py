@@ -42,12 +42,13 @@ class Record:
     port_id: str
     # Kept as text, which takes a fraction of the model's memory.
     vif_json: str = 'null'
-    # How we know that the port was deleted: the value of a proof.Proof.
+    # A proof.Proof: why the port counts as deleted if Neutron lacks it.
     proof: str | None = None
     # Where an older release saw an attach or a detach stop. Only reported.
     stage: str | None = None
-    # The next two are not stored.
+    # The rest is not stored. The driver unplugs even if a guest keeps the NIC.
     unplugged: bool = False
+    plug_is_lent: bool = False
     # Since when sweeps have not found the port, by time.monotonic().
     missing_since: float | None = None
 
@@ -93,6 +94,17 @@ def write_json(path: pathlib.Path, **data: ty.Any) -> None:
     os.replace(partial, path)
 
 
+def _write(path: pathlib.Path, record: Record | None) -> None:
+    if record:
+        optional = {'proof': record.proof, 'stage': record.stage}
+        write_json(path, vif=record.vif, gone=bool(record.proof),
+                   **{key: value for key, value in optional.items() if value})
+    else:
+        path.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):  # It has other records.
+            path.parent.rmdir()
+
+
 def plug_lock(port_id: str, blocking: bool = True) -> ty.ContextManager:
     """Keep the unplug of a leftover from undoing a new plug of its port."""
     return lockutils.lock('vif-plug-%s' % port_id, blocking=blocking)
@@ -125,23 +137,21 @@ class VIFRecords:
                 self._records.setdefault(
                     record.instance_uuid, {})[record.port_id] = record
 
-    def save(self) -> None:
-        """Write what has changed. What a failure leaves is tried next time."""
-        for uuid, port_id in list(self._unsaved):
-            record = self.get(uuid, port_id)
-            path = directory(self._host).joinpath(
-                uuid, parse.quote(port_id, safe='') + '.json')
-            if record:
-                optional = {'proof': record.proof, 'stage': record.stage}
-                write_json(path, vif=record.vif, gone=bool(record.proof),
-                           **{k: v for k, v in optional.items() if v})
-            else:
-                path.unlink(missing_ok=True)
-                with contextlib.suppress(OSError):  # It has other records.
-                    path.parent.rmdir()
+    def save(self) -> list[OSError]:
+        """Write what has changed. What fails is tried again next time."""
+        errors = []
+        for key in list(self._unsaved):
+            record = self.get(*key)
+            try:
+                _write(directory(self._host).joinpath(
+                    key[0], parse.quote(key[1], safe='') + '.json'), record)
+            except OSError as exc:
+                errors.append(exc)
+                continue
             with self._lock:
-                if self.get(uuid, port_id) is record:
-                    self._unsaved.discard((uuid, port_id))
+                if self.get(*key) is record:
+                    self._unsaved.discard(key)
+        return errors
 
     def get(self, instance_uuid: str, port_id: str) -> Record | None:
         return self._records.get(instance_uuid, {}).get(port_id)

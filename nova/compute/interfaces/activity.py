@@ -5,8 +5,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 import contextlib
 import threading
 

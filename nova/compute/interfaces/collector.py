@@ -258,7 +258,7 @@ class Collector:
             raise wait
         port = self._leftovers.read(instance, record, rows)
         steps, wait = plan.steps(
-            instance, self._leftovers.find(port), progress.attempts)
+            instance, record, self._leftovers.find(port), progress.attempts)
         if record.unplugged and Leftover.PLUG not in progress.released:
             # Nova's own code has done that.
             progress.released.update((Leftover.NIC, Leftover.PLUG))

@@ -2,15 +2,14 @@
 
 """All that the compute manager and the driver call.
 
-A hook changes a record in memory and wakes a thread. It never raises an error
-of its own, and with no deleted port it calls no other service.
+Most hooks only change a record in memory and wake a thread. None fails an
+operation that would succeed, nor calls another service while all is well.
 """
 
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 import contextlib
 import threading
 import time
@@ -19,6 +18,7 @@ import typing as ty
 from oslo_log import log as logging
 from oslo_serialization import jsonutils
 from oslo_service import periodic_task
+from oslo_utils import uuidutils
 
 from nova.compute.interfaces import activity
 from nova.compute.interfaces import collector
@@ -56,10 +56,9 @@ class InterfaceHooks:
         events: ty.Any, interface_lock: Callable[..., ty.ContextManager],
     ) -> None:
         self._driver = driver
-        self._network_api = network_api
         self._rt = rt
         self._events = events
-        ports = port_presence.Ports()
+        self._ports = ports = port_presence.Ports()
         self._records = vif_records.VIFRecords(host)
         self._operations = activity.Operations()
         self._report = report.Report(host)
@@ -68,7 +67,8 @@ class InterfaceHooks:
             host, driver, self._records, ports, self._operations,
             leftovers.Leftovers(
                 driver, network_api, rt, self._records, self._operations,
-                resources.Resources(ports, self._operations), interface_lock),
+                resources.Resources(rt.reportclient, ports, self._operations),
+                interface_lock),
             self._report)
         # Two threads, so that a hung service does not stop the status, nor a
         # hung disk an operation.
@@ -120,7 +120,6 @@ class InterfaceHooks:
 
     @activity.guard()
     def unplugged(self, instance_uuid: str, vif: network_model.VIF) -> None:
-        """The driver unplugs even if the guest has kept the NIC."""
         if self._records.get(instance_uuid, vif['id']):
             self._records.put(instance_uuid, vif['id'], unplugged=True)
 
@@ -131,11 +130,12 @@ class InterfaceHooks:
     # The compute manager's operations
 
     @contextlib.contextmanager
-    def operation(self, *arguments: object) -> Iterator[None]:
+    def operation(self, name: str, *arguments: object) -> Iterator[None]:
         """Surround an operation on the instance that is among these."""
+        counts = self._enabled and not name.startswith('get_')
         with contextlib.ExitStack() as at_end:
             with activity.guard():
-                for each in arguments if self._enabled else ():
+                for each in arguments if counts else ():
                     if isinstance(each, objects.Instance):
                         self._operations.begin(each.uuid)
                         at_end.callback(self._operation_ended, each.uuid)
@@ -153,14 +153,14 @@ class InterfaceHooks:
         self, instance: objects.Instance, port_id: str,
     ) -> Iterator[None]:
         """Surround Nova's handler of network-vif-deleted, which goes first."""
-        with self.operation(instance), contextlib.ExitStack() as at_end:
+        with self.operation('event', instance):
             self._note_event(instance, port_id)
-            at_end.callback(self._end_plug_wait, instance, port_id)
             yield
+            self._end_plug_wait(instance, port_id)
 
     @activity.guard()
     def _note_event(self, instance: objects.Instance, port_id: str) -> None:
-        if not (self._enabled and port_id):
+        if not (self._enabled and uuidutils.is_uuid_like(port_id)):
             return
         # An earlier instance of this host may have left something of it too.
         uuids = {record.instance_uuid for record in self._records.all()
@@ -170,7 +170,7 @@ class InterfaceHooks:
         if instance.task_state == task_states.DELETING:
             uuids.discard(instance.uuid)
         for uuid in uuids:
-            self._prove(uuid, port_id, Proof.EVENT)
+            self.prove(uuid, port_id, Proof.EVENT)
         record = self._records.get(instance.uuid, port_id)
         for vif in instance.get_network_info():
             if vif['id'] == port_id and record and not record.has_vif:
@@ -210,9 +210,9 @@ class InterfaceHooks:
             # With a plug, this is a second attach of a port that is in use.
             in_use = record and record.has_vif and not record.proof
             if (self._enabled and port_id and not in_use and
-                    self._network_api.is_port_deleted(context, port_id)):
+                    not self._ports.exists(port_id)):
                 gone = True
-                self.recheck_failed(instance, port_id)
+                self.prove(instance.uuid, port_id, Proof.RECHECK)
                 if pci_device:
                     self._rt.unclaim_pci_devices(context, pci_device, instance)
                 if allocation:
@@ -230,12 +230,14 @@ class InterfaceHooks:
                 self._sweep.bound(instance.uuid, port_id)
 
     @activity.guard()
-    def recheck_failed(self, instance: objects.Instance, port_id: str) -> None:
-        self._prove(instance.uuid, port_id, Proof.RECHECK)
-
-    @activity.guard()
-    def nic_detached(self, instance: objects.Instance, port_id: str) -> None:
-        self._prove(instance.uuid, port_id, Proof.DETACH)
+    def prove(self, instance_uuid: str, port_id: str, known: Proof) -> None:
+        record = self._records.get(instance_uuid, port_id)
+        if record and record.proof in proof.DIRECT:
+            known = Proof(record.proof)
+        if self._enabled:
+            self._records.put(instance_uuid, port_id, proof=known)
+            self._collector.wake(instance_uuid)
+            self._writing.wake()
 
     @activity.guard()
     def port_released(self, instance: objects.Instance, port_id: str) -> None:
@@ -246,32 +248,17 @@ class InterfaceHooks:
             self._detached.append(port_id)
             self._driver.update_vif_metadata(instance, port_id)
 
-    @contextlib.contextmanager
-    def restoring(self, instance: objects.Instance) -> Iterator[None]:
-        """Surround a start from saved memory or saved XML.
+    @activity.guard()
+    def restoring(self, instance: objects.Instance) -> None:
+        """The guest is about to start from saved memory or saved XML.
 
-        That may have a NIC whose bridge went with its port. Lend it one, but
-        no longer: ML2/OVS leaves a deleted port's plug in every VLAN.
+        That may have a NIC whose bridge went with its port, so lend it one.
         """
-        with contextlib.ExitStack() as at_end:
-            with activity.guard():
-                for record in self._records.of(instance.uuid):
-                    if (record.proof in (Proof.EVENT, Proof.RECHECK) and
-                            record.vif and not leftovers.is_vf(record.vif)):
-                        at_end.callback(
-                            activity.guard()(self._driver.unplug_leftover_vif),
-                            instance, record.vif)
-                        self._driver.plug_vifs(instance, [record.vif])
-            yield
-
-    def _prove(self, instance_uuid: str, port_id: str, known: Proof) -> None:
-        record = self._records.get(instance_uuid, port_id)
-        if record and record.proof in proof.DIRECT:
-            known = Proof(record.proof)
-        if self._enabled:
-            self._records.put(instance_uuid, port_id, proof=known)
-            self._collector.wake(instance_uuid)
-            self._writing.wake()
+        for record in self._records.of(instance.uuid):
+            if (record.proof in (Proof.EVENT, Proof.RECHECK) and record.vif and
+                    not leftovers.is_vf(record.vif)):
+                self._records.put(*record.key, plug_is_lent=True)
+                self._driver.plug_vifs(instance, [record.vif])
 
     # The two threads
 
@@ -305,7 +292,7 @@ class InterfaceHooks:
         if not self._write_lock.acquire(timeout=1):
             return
         with activity.guard(self._disk_error):
-            self._records.save()
+            errors = self._records.save()
             self._report.write_status(
                 stopped=not self._writing.is_started,
                 pending=self._collector.pending(),
@@ -314,6 +301,8 @@ class InterfaceHooks:
                        'limit': CONF.compute.orphaned_interface_limit,
                        'held': self._report.is_held(),
                        'last': self._sweep.last})
+            if errors:
+                raise errors[0]
             self._disk_failed = False
         self._write_lock.release()
 

@@ -8,8 +8,7 @@ give Leftovers a method _remove_<value>. A removal must be safe to repeat.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 import contextlib
 import dataclasses
 import typing as ty
@@ -201,8 +200,7 @@ class Leftovers:
     def _alone(self, port: Port) -> Iterator[None]:
         """Take Nova's own locks, if they are free, for one short step.
 
-        An operation that begins meanwhile needs one of them before it adds a
-        NIC to the guest, or saves a field that the step saves.
+        An operation that begins meanwhile needs one before it saves anything.
         """
         instance = port.instance
         with self._interface_lock(
@@ -221,10 +219,11 @@ class Leftovers:
                 port.instance._context, port.instance, port.vif)
 
     def _remove_nic(self, dead: proof.Dead, port: Port) -> None:
-        with self._alone(port):
-            if port.vif:
-                self._driver.request_vif_removal(
-                    port.instance, port.vif, port.other_vifs)
+        # Under no lock: a hung QEMU must not hold up a reboot or a delete.
+        if port.vif:
+            self._driver.request_vif_removal(
+                port.instance, port.vif, port.other_vifs,
+                lambda: self._operations.is_quiet(port.instance.uuid))
 
     def _remove_plug(self, dead: proof.Dead, port: Port) -> None:
         self.unplug(port.record, port.vif)
@@ -232,7 +231,7 @@ class Leftovers:
     def _remove_metadata(self, dead: proof.Dead, port: Port) -> None:
         with self._alone(port):
             drop_device_metadata(dead, port.instance)
-            self._driver.update_vif_metadata(port.instance, dead.port_id)
+        self._driver.update_vif_metadata(port.instance, dead.port_id)
 
     def _remove_row(self, dead: proof.Dead, port: Port) -> None:
         with self._alone(port):

@@ -123,7 +123,8 @@ def wait_for_instance(instance: objects.Instance, host: str) -> Wait | None:
 
 
 def steps(
-    instance: objects.Instance, found: list[Leftover], attempts: int,
+    instance: objects.Instance, record: vif_records.Record,
+    found: list[Leftover], attempts: int,
 ) -> tuple[list[Leftover], Wait | None]:
     """Return a dead port's leftovers that can go now, and why others wait."""
     first: list[Leftover] = [
@@ -131,6 +132,9 @@ def steps(
     if instance.vm_state in STATES_THAT_RESTORE_NICS:
         return first, _in_state(instance)
     if Leftover.NIC in found:
+        # ML2/OVS leaves the new plug of a deleted port in every VLAN.
+        if record.plug_is_lent and Leftover.PLUG in found:
+            first.append(Leftover.PLUG)
         # Even a willing guest takes some seconds.
         return first, Wait(
             Cause.QUEUED if attempts < 3 else Cause.GUEST_REFUSED,

@@ -45,7 +45,7 @@ DIRECT = (Proof.EVENT, Proof.RECHECK, Proof.DETACH)
 
 @dataclasses.dataclass(frozen=True)
 class Dead:
-    """The verdict that every destructive step takes. Only judge() makes it."""
+    """The verdict that Leftovers.remove() takes. Only judge() makes it."""
 
     port_id: str
     proof: Proof

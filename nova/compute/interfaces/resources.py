@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Iterator
+import copy
 import functools
 import time
 import typing as ty
@@ -83,11 +84,12 @@ def surplus(
             for (provider, rc), amount in held.items()}
 
 
-def _with_deadline(client: ty.Any) -> ty.Any:
-    """Nova's clients would wait for ever. Give this one to nobody else."""
-    client._client.request = functools.partial(
-        client._client.request, timeout=port_presence.DEADLINE)
-    return client
+def _with_deadline(adapter: ty.Any) -> ty.Any:
+    """Copy the adapter of one of Nova's clients, which would wait for ever."""
+    adapter = copy.copy(adapter)
+    adapter.request = functools.partial(
+        adapter.request, timeout=port_presence.DEADLINE)
+    return adapter
 
 
 def _checked(response: ty.Any) -> ty.Any:
@@ -98,16 +100,14 @@ def _checked(response: ty.Any) -> ty.Any:
 class Resources:
 
     def __init__(
-        self, ports: port_presence.Ports, operations: activity.Operations,
+        self, placement: report.SchedulerReportClient,
+        ports: port_presence.Ports, operations: activity.Operations,
     ) -> None:
+        self._placement = placement
         self._ports = ports
         self._operations = operations
         # By instance and providers: the last surplus, and since when.
         self._seen: dict[ty.Any, tuple[ty.Any, float]] = {}
-
-    @functools.cached_property
-    def _placement(self) -> report.SchedulerReportClient:
-        return _with_deadline(report.SchedulerReportClient())
 
     def release_allocation(
         self, dead: proof.Dead, instance: objects.Instance,
@@ -115,7 +115,7 @@ class Resources:
     ) -> None:
         """:param others: the instance's other ports, with VIFs if known"""
         named = providers(vif)
-        consumer = self._read(instance)
+        consumer = self._call('get', instance).json()
         held = {
             (provider, rc): amount
             for provider, allocation in consumer['allocations'].items()
@@ -152,14 +152,14 @@ class Resources:
             user_auth_plugin=ks_loading.load_auth_from_conf_options(
                 CONF, nova.conf.neutron.NEUTRON_GROUP)))
         # Not through the client's methods, which hide failures.
-        adapter = _with_deadline(client)._client
+        adapter = _with_deadline(client._client)
         listing = _checked(adapter.get(
             client.ARQ_URL, params={'instance': instance.uuid})).json()
         arqs = {arq['uuid']: arq['device_rp_uuid'] for arq in listing['arqs']}
         if arq_uuid not in arqs:
             return
         provider = arqs.pop(arq_uuid)
-        consumer = self._read(instance)
+        consumer = self._call('get', instance).json()
         held = consumer['allocations'].get(provider, {}).get('resources', {})
         others = list(arqs.values()).count(provider)
         # With several classes there, nothing says which one is the port's.
@@ -184,11 +184,12 @@ class Resources:
                 del resources[rc]
             if not resources:
                 del allocations[provider]
-        _checked(self._placement.put(
-            '/allocations/' + instance.uuid, consumer,
-            version=report.CONSUMER_GENERATION_VERSION))
+        self._call('put', instance, data=consumer)
 
-    def _read(self, instance: objects.Instance) -> dict[str, ty.Any]:
-        return _checked(self._placement.get(
+    def _call(self, method: str, instance: objects.Instance,
+              **body: ty.Any) -> ty.Any:
+        client = copy.copy(self._placement)
+        client._client = _with_deadline(client._client)
+        return _checked(getattr(client, method)(
             '/allocations/' + instance.uuid,
-            version=report.CONSUMER_GENERATION_VERSION)).json()
+            version=report.CONSUMER_GENERATION_VERSION, **body))

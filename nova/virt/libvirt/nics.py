@@ -88,14 +88,16 @@ class NICs:
 
     def request_removal(
         self, instance: objects.Instance, vif: network_model.VIF,
-        others: list[network_model.VIF],
+        others: list[network_model.VIF], is_unchanged: ty.Callable[[], bool],
     ) -> None:
         guest = self._host.get_guest(instance)
         for inactive in (True, False) if guest.is_active() else (True,):
             for device in _devices(guest, inactive):
                 # A macvtap NIC or a VF can fit the port that has replaced it.
+                # And a new NIC can get the alias of one that has just left.
                 if (not self._fits(instance, [vif], device) or
-                        self._fits(instance, others, device)):
+                        self._fits(instance, others, device) or
+                        not is_unchanged()):
                     continue
                 if inactive:
                     guest.detach_device(device, persistent=True)

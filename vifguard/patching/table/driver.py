@@ -51,8 +51,12 @@ def _contract() -> e.Edit:
             """
             raise NotImplementedError()
 
-        def request_vif_removal(self, instance, vif, others):
-            """Ask the guest for the VIF's NIC, and return without waiting."""
+        def request_vif_removal(self, instance, vif, others, is_unchanged):
+            """Ask the guest for the VIF's NIC, and return without waiting.
+
+            :param is_unchanged: call it between finding the NIC and asking
+                for it. If it returns False, do not ask.
+            """
             raise NotImplementedError()
 
         def unplug_leftover_vif(self, instance, vif):
@@ -118,8 +122,8 @@ def _libvirt(release: int) -> tuple[e.Edit, ...]:
             def may_have_vif(self, instance, vif, others):
                 return self._nics.may_have(instance, vif, others)
 
-            def request_vif_removal(self, instance, vif, others):
-                self._nics.request_removal(instance, vif, others)
+            def request_vif_removal(self, instance, vif, others, is_unchanged):
+                self._nics.request_removal(instance, vif, others, is_unchanged)
 
             def unplug_leftover_vif(self, instance, vif):
                 self.vif_driver.unplug(instance, vif)

@@ -12,7 +12,7 @@
 
 """The collector, and its hooks in the compute manager and the controllers.
 
-These hooks only add lines. None skips or replaces what Nova does.
+No hook skips or replaces what Nova does.
 """
 
 from __future__ import annotations
@@ -90,14 +90,15 @@ def _service() -> tuple[e.Edit, ...]:
 def _operations() -> tuple[e.Edit, ...]:
     return (
         # Nearly every operation on an instance has this decorator.
-        e.Wrap(c.MANAGER, 'wrap_instance_fault', e.Call('function'),
-               'with self.interfaces.operation(*args, *kwargs.values()):'),
+        e.Wrap(c.MANAGER, 'wrap_instance_fault', e.Call('function'), """
+            with self.interfaces.operation(
+                    function.__name__, *args, *kwargs.values()):
+            """),
         e.Wrap(c.MANAGER, 'ComputeManager.external_instance_event',
                e.Call('self._process_instance_vif_deleted_event'),
                'with self.interfaces.handling_event(instance, event.tag):'),
-        *(e.Wrap(c.MANAGER, f'ComputeManager.{name}_instance',
-                 e.Call(f'self.driver.{name}'),
-                 'with self.interfaces.restoring(instance):')
+        *(e.Insert(c.MANAGER, f'ComputeManager.{name}_instance',
+                   before=e.START, code='self.interfaces.restoring(instance)')
           for name in ('resume', 'unrescue')),
     )
 
@@ -118,11 +119,14 @@ def _attach_and_detach() -> tuple[e.Edit, ...]:
             self.interfaces.bound(instance, network_info[0]['id'])
             """),
         e.Insert(c.MANAGER, 'ComputeManager.attach_interface',
-                 before=e.Call('lockutils.lock'),
-                 code="self.interfaces.recheck_failed(instance, vif['id'])"),
+                 before=e.Call('self._send_vif_deleted_event'), code="""
+            self.interfaces.prove(
+                instance.uuid, vif['id'], hooks.Proof.RECHECK)
+            """),
         e.Insert(c.MANAGER, c.DETACH,
-                 after=e.Call('self.driver.detach_interface'),
-                 code='self.interfaces.nic_detached(instance, port_id)'),
+                 after=e.Call('self.driver.detach_interface'), code="""
+            self.interfaces.prove(instance.uuid, port_id, hooks.Proof.DETACH)
+            """),
         e.Insert(c.MANAGER, 'ComputeManager._deallocate_port_for_instance',
                  after=e.Call('self._deallocate_port_resource_for_instance'),
                  code='self.interfaces.port_released(instance, port_id)'),

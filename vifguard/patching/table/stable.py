@@ -46,7 +46,8 @@ _LOCK = '''
         """Have this host remove the NIC, with no caller waiting for it."""
         # The handler looks in this copy of the cache, which may lack the VIF.
         instance = instance.obj_clone()
-        instance.info_cache.network_info.append(vif)
+        instance.info_cache.network_info.insert(
+            0, network_model.VIF(sent_alone=True, **vif))
         event = objects.InstanceExternalEvent(
             instance_uuid=instance.uuid, name='network-vif-deleted',
             tag=vif['id'], status='completed', data={})
@@ -62,8 +63,6 @@ _ATTACH = """
     # The event of a port that was deleted meanwhile may be lost, or may
     # have been handled before there was a cached VIF or a NIC to remove.
     if self.network_api.is_port_deleted(context, vif['id']):
-        with lockutils.lock('refresh_cache-%s' % instance.uuid):
-            self.network_api.remove_cached_vif(context, instance, vif)
         self._send_vif_deleted_event(context, instance, vif)
         raise exception.PortNotFound(port_id=vif['id'])
     return vif
@@ -71,7 +70,7 @@ _ATTACH = """
 
 _LOCK_CREATED_PORT = """
     # An attach by network has only now learned which port to lock.
-    with contextlib.nullcontext() if port_id else self._interface_lock(
+    with contextlib.ExitStack() if port_id else self._interface_lock(
             context, instance, network_info[0]['id']):
     """
 
@@ -106,6 +105,13 @@ _HANDLER = """
 
     def _remove_deleted_vif(self, context, instance, deleted_vif_id,
                             network_info):
+    """
+
+_DROP_FROM_CACHE = """
+    # Only an event with no batch behind it may wait for a refresh.
+    with (lockutils.lock('refresh_cache-%s' % instance.uuid) if
+          vif.get_meta('sent_alone') else contextlib.ExitStack()):
+        self.network_api.remove_cached_vif(context, instance, vif)
     """
 
 _NETWORK_API = '''
@@ -159,7 +165,6 @@ def _fix() -> tuple[e.Edit, ...]:
         e.Split(c.MANAGER, c.EVENT_HANDLER, e.Assign('network_info'),
                 _HANDLER),
         e.Replace(c.MANAGER, 'ComputeManager._remove_deleted_vif',
-                  e.Call('neutron.update_instance_cache_with_nw_info'), """
-            self.network_api.remove_cached_vif(context, instance, vif)
-            """),
+                  e.Call('neutron.update_instance_cache_with_nw_info'),
+                  _DROP_FROM_CACHE),
     )

@@ -33,6 +33,26 @@ def edits(release: int) -> tuple[e.Edit, ...]:
             self.assertEqual(expected, [vif['id'] for vif in cached])
             self.assertEqual(expected, list(self.manager.driver._interfaces))
             """),
+        e.AddMember(
+            REPRODUCER, 'PortDeletedDuringAttachTest._assert_outcome', """
+            def test_event_leaves_the_hot_plug_of_a_new_port_alone(self):
+                def race(ctxt, instance, image_meta, vif):
+                    self.port_id = vif['id']
+                    self.neutron.delete_port(self.port_id)
+                    self._send_event(self._load_server())
+                    detaches_meanwhile.append(detach.call_count)
+
+                detach, detaches_meanwhile = mock.Mock(), []
+                self._before(self.manager.driver, 'detach_interface', detach)
+                self._before(self.manager.driver, 'attach_interface', race)
+                wanted = {'net_id': self.neutron.network_1['id']}
+                self.api.api_post(
+                    '/servers/%s/os-interface' % self.server['id'],
+                    {'interfaceAttachment': wanted},
+                    check_response_status=[404])
+                self.assertEqual([0], detaches_meanwhile)
+                self._assert_outcome()
+            """),
         *_tests_of_the_lock(), *_tests_of_the_handler(release))
 
 

@@ -82,11 +82,14 @@ class CostTest(test_server_states.TwoHostsBase):
 
     def test_first_hour_of_a_nic_that_the_guest_keeps(self):
         self.kill_host('host2')
+        self.manager.driver.get_diagnostics = mock.Mock()
         self.domain().refuses_unplug = True
         with self.calls() as calls:
             self.delete_port(self.port)
             before = self.stdlog.logger.output
             for _ in range(12):
+                # Reading from a server does not reset the back-off.
+                self.manager.get_diagnostics(self.ctxt, self.instance())
                 self.retry(times=29)
                 self.run_periodic('orphaned_interfaces')
                 self.retry()

@@ -114,6 +114,13 @@ class StockPathTest(test_server_states.TwoHostsBase):
         with mock.patch.object(self.manager.driver, 'cleanup_host'):
             self.assert_waits_for_nothing(self.manager.cleanup_host)
 
+    def test_hard_reboot_while_qemu_does_not_answer_the_collector(self):
+        self.keep_dead_nic()
+        hung = self.threads.gate(self.domain(), 'detachDeviceAlias')
+        self.retry()
+        hung.wait()
+        self.act('reboot', 'ACTIVE', type='HARD')
+
     def test_dead_port_does_not_queue_behind_a_nic_that_is_kept(self):
         real = self.domain()._detach
         self.domain()._detach = lambda definition, nic: (
@@ -136,10 +143,11 @@ class StockPathTest(test_server_states.TwoHostsBase):
 
     def test_database_error_does_not_end_a_batch(self):
         self.rules.expects_errors = True
+        unknown = uuidutils.generate_uuid()
         plugged = self.manager.instance_events.prepare_for_instance_event(
             self.instance(), 'network-vif-plugged', self.port['id'])
         events = [{'name': name, 'tag': tag, 'server_uuid': self.server['id']}
-                  for name, tag in (('network-vif-deleted', 'unknown'),
+                  for name, tag in (('network-vif-deleted', unknown),
                                     ('network-vif-plugged', self.port['id']))]
         with mock.patch.object(
                 objects.VirtualInterface, 'get_by_uuid', side_effect=OSError):

@@ -51,6 +51,15 @@ class WrongEventTest(test_resources.ResourcesBase):
         self.server = server
         self.assert_untouched()
 
+    def test_event_for_another_server_while_this_one_is_suspended(self):
+        server = self.server
+        self.act('suspend', 'SUSPENDED')
+        self.boot(self.neutron.add_port())
+        self.report_deleted(self.neighbour)
+        self.server = server
+        self.act('resume', 'ACTIVE')
+        self.assert_healthy(self.neighbour)
+
     def test_replica_that_lags_only_delays_the_teardown(self):
         self.report_deleted(self.port)
         self.delete_port_silently(self.port)

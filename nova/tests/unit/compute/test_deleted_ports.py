@@ -26,6 +26,7 @@ from nova.network import model as network_model
 from nova import objects
 from nova import test
 from nova.tests.unit import fake_instance
+from nova.tests.unit import fake_network_cache_model
 
 
 @ddt.ddt
@@ -36,8 +37,8 @@ class DeletedPortTest(test.NoDBTestCase):
         super().setUp()
         self.context = context.get_admin_context()
         self.compute = manager.ComputeManager()
-        self.vif = network_model.VIF(id=uuids.port)
-        self.other = network_model.VIF(id=uuids.other)
+        self.vif = fake_network_cache_model.new_vif({'id': uuids.port})
+        self.other = fake_network_cache_model.new_vif({'id': uuids.other})
         # The info cache as the database has it.
         self.stored = [self.other, self.vif]
 
@@ -77,12 +78,22 @@ class DeletedPortTest(test.NoDBTestCase):
         self.assertEqual({'host': self.compute.host}, kwargs)
         self.cast.assert_called_once()
         self.cast.reset_mock()
-        self.compute.external_instance_event(ctxt, instances, events)
+        # As RPC would hand them over.
+        self.compute.external_instance_event(ctxt, [
+            objects.Instance.obj_from_primitive(each.obj_to_primitive(), ctxt)
+            for each in instances], events)
 
     def attach(self):
         self.patch(self.compute, '_attach_interface', return_value=self.vif)
         return self.compute.attach_interface(
             self.context, self.load(), None, uuids.port, None, None)
+
+    def is_locked(self, name):
+        try:
+            with lockutils.lock(name, blocking=False):
+                return False
+        except lockutils.AcquireLockFailedException:
+            return True
 
     def assert_removed(self):
         self.detach.assert_called_once_with(self.context, mock.ANY, self.vif)
@@ -90,13 +101,8 @@ class DeletedPortTest(test.NoDBTestCase):
         self.cast.assert_not_called()
 
     def test_removal_holds_the_lock(self):
-        def try_lock(*args):
-            self.assertRaises(
-                lockutils.AcquireLockFailedException, lockutils.lock(
-                    'interface-%s-%s' % (uuids.instance, uuids.port),
-                    blocking=False).__enter__)
-
-        self.detach.side_effect = try_lock
+        self.detach.side_effect = lambda *args: self.assertTrue(
+            self.is_locked('interface-%s-%s' % (uuids.instance, uuids.port)))
         self.handle_event()
         self.assert_removed()
 
@@ -142,12 +148,22 @@ class DeletedPortTest(test.NoDBTestCase):
         error = self.assertRaises(
             manager.messaging.ExpectedException, self.attach)
         self.assertIsInstance(error.exc_info[1], exception.PortNotFound)
-        self.assertEqual([self.other], self.stored)
-        # The caller has not waited for the guest.
+        # The caller has not waited for the guest. The VIF stays cached, for
+        # a detach or a delete to unplug if the removal fails.
         self.detach.assert_not_called()
+        self.assertIn(self.vif, self.stored)
         self.deliver_casts()
         self.assert_removed()
-        self.save.assert_called_once()
+
+    def test_only_an_event_that_is_alone_takes_the_lock_of_the_cache(self):
+        locked = []
+        self.save.side_effect = lambda *args: locked.append(
+            self.is_locked('refresh_cache-%s' % uuids.instance))
+        self.handle_event()
+        self.compute._send_vif_deleted_event(
+            self.context, self.load(), self.vif)
+        self.deliver_casts()
+        self.assertEqual([False, True], locked)
 
     @ddt.data(None, neutron_client_exc.NotFound, ks_exc.ConnectTimeout,
               neutron_client_exc.ServiceUnavailable)

@@ -110,7 +110,7 @@ class VIFRecordsTest(test.NoDBTestCase):
     def test_failed_save_is_made_up_for(self):
         (self.state / 'vifs').write_text('not a directory')
         self.records.put('server', 'port')
-        self.assertRaises(OSError, self.records.save)
+        self.assertEqual(1, len(self.records.save()))
         (self.state / 'vifs').unlink()
         self.records.save()
         self.assertEqual(1, len(self.load().all()))

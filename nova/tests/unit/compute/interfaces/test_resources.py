@@ -37,13 +37,14 @@ class AcceleratorTest(test.NoDBTestCase):
         for name in ('get_ksa_adapter', 'get_sdk_adapter'):
             self.useFixture(fixtures.MockPatch(
                 'nova.utils.' + name, return_value=self.cyborg))
-        self.placement = self.useFixture(fixtures.MockPatchObject(
-            resources.report, 'SchedulerReportClient')).mock.return_value
+        self.placement = mock.Mock()
         self.placement.get.return_value.json.return_value = {
             'allocations': {'card': {'resources': self.held}}}
 
     def release(self):
-        resources.Resources(mock.Mock(), mock.Mock()).release_accelerator(
+        releaser = resources.Resources(
+            self.placement, mock.Mock(), mock.Mock())
+        releaser.release_accelerator(
             proof.Dead(uuids.port, proof.Proof.EVENT),
             objects.Instance(uuid=uuids.server), 'port')
 
