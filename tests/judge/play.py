@@ -12,11 +12,14 @@
 
 """Play a history, and note what became of each request and each port."""
 
+import contextlib
 import copy
 import datetime
 import os
 import re
 import time
+
+from neutronclient.common import exceptions as neutron_exc
 
 from nova import context
 from nova import objects
@@ -250,7 +253,7 @@ class Play:
         elif verb != 'attach':
             method, arguments, _state = OPERATIONS[verb]
             getattr(api, method)(user, instance, *arguments)
-        elif name in self.ports:
+        elif name in self.ports or name != 'n':
             api.attach_interface(
                 user, instance, None, self.ports[name]['id'], None)
         else:
@@ -294,18 +297,15 @@ class Play:
         verb, *words = [word for word in step.split() if ':' not in word]
         if verb in ('attach', 'detach', *OPERATIONS):
             server, name = [*words, None][:2]
-            if verb == 'attach' and name not in (*self.ports, 'n') and (
-                    name != 'm' or 'h' in self.deleted):
-                self._add_port(name)
+            if verb == 'attach' and name not in (*self.ports, 'n'):
+                with contextlib.suppress(neutron_exc.MacAddressInUseClient):
+                    self._add_port(name)
             note = {'step': step, 'server': server, 'port': name,
-                    'start': simulation.now()}
+                    'start': since}
             self.requests.append(note)
-            if name != 'm' or name in self.ports:
-                request = Request(step, self.ports.get(name, {}).get('id'))
-                simulation.spawn(simulation.CONTROLLER, request, self._ask,
-                                 note, verb, server, name)
-            else:
-                self.requests.pop()  # Neutron gives a MAC out only once.
+            request = Request(step, self.ports.get(name, {}).get('id'))
+            simulation.spawn(simulation.CONTROLLER, request, self._ask,
+                             note, verb, server, name)
         else:
             getattr(self, 'do_' + verb.replace('-', '_'))(*words)
         time.sleep(STEP_SECONDS)

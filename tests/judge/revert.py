@@ -12,8 +12,8 @@
 
 """Take the patch out of the Nova that is running, and put it back.
 
-Each function of Nova's that differs in the stock tree is replaced by stock's.
-The services must then be restarted, as after a real revert.
+Each function of Nova's that differs in the stock tree, or whose decorator
+does, is replaced by stock's. The services must then be restarted.
 """
 
 import ast
@@ -33,14 +33,15 @@ def _functions(path):
             for node in scope.body if isinstance(node, ast.FunctionDef)}
 
 
-def _compile(node, module, owner):
-    # Inside a function that has __class__, which super() needs.
-    maker = ast.parse('def make(__class__):\n return %s' % node.name)
+def _compile(node, module, owner, helpers):
+    # Inside a function that has stock's helpers, and __class__ for super().
+    maker = ast.parse('def make(__class__, %s):\n return %s' % (
+        ', '.join(helpers), node.name))
     maker.body[0].body.insert(0, node)
     names = {}
     exec(compile(maker, 'stock:' + module.__name__, 'exec'),
          vars(module), names)
-    return names['make'](owner)
+    return names['make'](owner, **helpers)
 
 
 def differences(stock):
@@ -52,12 +53,17 @@ def differences(stock):
                 theirs.read_bytes() == (root / path).read_bytes()):
             continue
         module = importlib.import_module('.'.join(path.with_suffix('').parts))
-        patched = _functions(root / path)
+        patched, helpers = _functions(root / path), {}
         for (scope, name), node in _functions(theirs).items():
             ours = patched.get((scope, name))
-            if not ours or ast.dump(ours) != ast.dump(node):
+            if not ours or ast.dump(ours) != ast.dump(node) or any(
+                    getattr(decorator, 'id', None) in helpers
+                    for decorator in node.decorator_list):
                 owner = getattr(module, scope) if scope else module
-                yield owner, name, _compile(node, module, owner)
+                function = _compile(node, module, owner, helpers)
+                if not scope:
+                    helpers[name] = function
+                yield owner, name, function
 
 
 def swap(functions):
