@@ -23,7 +23,7 @@ from tools import tree
 from vifguard.patching import tree as nova_tree
 
 #: With native threads no test can be forked, so only these always run.
-THREADED = ('test_attach_race', 'test_undisturbed')
+THREADED = ('test_attach_race', 'test_cost', 'test_undisturbed')
 
 
 def tests_of_fix(

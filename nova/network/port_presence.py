@@ -53,7 +53,7 @@ class Ports:
             yield self._client
         except (neutron_client_exc.NeutronClientException,
                 ks_exc.ClientException, exception.NovaException) as exc:
-            raise NoAnswer(exc) from exc
+            raise NoAnswer(repr(exc)) from exc
 
     def exists(self, port_id: str) -> bool:
         with self._asking() as client:

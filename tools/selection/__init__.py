@@ -39,7 +39,10 @@ def load_tests(
 ) -> unittest.TestSuite:
     wanted = json.loads(os.environ['TEST_SELECTION'])
     for name, regex in wanted['modules'].items():
-        module = importlib.import_module(name)
+        try:
+            module = importlib.import_module(name)
+        except unittest.SkipTest:  # It needs an optional dependency.
+            continue
         tests.addTests(
             test for test in _flatten(loader.loadTestsFromModule(module))
             if re.search(regex, test.id()[len(name):]) and

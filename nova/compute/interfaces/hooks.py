@@ -70,8 +70,7 @@ class InterfaceHooks:
                 resources.Resources(rt.reportclient, ports, self._operations),
                 interface_lock),
             self._report)
-        # Two threads, so that a hung service does not stop the status, nor a
-        # hung disk an operation.
+        # Two threads, so that a hung service does not stop the status.
         self._collecting = activity.Loop('port-collector', self._collect)
         self._writing = activity.Loop('port-reporter', self._write)
         # False for a driver that cannot tell whether a guest has a NIC.
@@ -169,12 +168,14 @@ class InterfaceHooks:
             uuids.add(instance.uuid)
         if instance.task_state == task_states.DELETING:
             uuids.discard(instance.uuid)
+        record = self._records.get(instance.uuid, port_id)
         for uuid in uuids:
             self.prove(uuid, port_id, Proof.EVENT)
-        record = self._records.get(instance.uuid, port_id)
         for vif in instance.get_network_info():
-            if vif['id'] == port_id and record and not record.has_vif:
-                self._records.update(record, vif_json=jsonutils.dumps(vif))
+            if vif['id'] == port_id and (record is None or record.proof):
+                # The collector may have freed its VF. Have the handler check.
+                vif['meta']['late'] = (
+                    vif.get_meta('late') or leftovers.is_vf(vif))
 
     @activity.guard()
     def _end_plug_wait(self, instance: objects.Instance, port_id: str) -> None:
@@ -186,8 +187,7 @@ class InterfaceHooks:
             tag=port_id, status='completed', data={})
         waiting = self._events.pop_instance_event(instance, event)
         if waiting:
-            LOG.info('No longer waiting for the plug of deleted port %s',
-                     port_id, instance=instance)
+            LOG.info('Not waiting for port %s', port_id, instance=instance)
             waiting.set(event)
 
     @contextlib.contextmanager

@@ -45,9 +45,10 @@ _LOCK = '''
     def _send_vif_deleted_event(self, context, instance, vif):
         """Have this host remove the NIC, with no caller waiting for it."""
         # The handler looks in this copy of the cache, which may lack the VIF.
+        # The mark tells it that a detach or an attach has run since the event.
         instance = instance.obj_clone()
         instance.info_cache.network_info.insert(
-            0, network_model.VIF(sent_alone=True, **vif))
+            0, network_model.VIF(late=True, **vif))
         event = objects.InstanceExternalEvent(
             instance_uuid=instance.uuid, name='network-vif-deleted',
             tag=vif['id'], status='completed', data={})
@@ -81,7 +82,8 @@ _DETACH = """
 
 # The rest of Nova's handler becomes the body of _remove_deleted_vif.
 _HANDLER = """
-        vif = {vif['id']: vif for vif in network_info}.get(deleted_vif_id)
+        vifs = (vif for vif in network_info if vif['id'] == deleted_vif_id)
+        vif = next(vifs, None)
         if vif is None:
             return
         # Waiting for the lock would hold up the other events of the batch.
@@ -93,24 +95,25 @@ _HANDLER = """
                 self._deferred_vifs.pop((instance.uuid, vif['id']), None)
                 # A detach deletes the row and then frees the VF. Unplugging
                 # that VF now would reset it under the guest that has it next.
-                if (vif.get('profile') or {}).get('pci_slot'):
+                profile = vif.get('profile') or {}
+                if vif.get_meta('late') and profile.get('pci_slot'):
                     if not objects.VirtualInterface.get_by_uuid(
                             context, vif['id']):
                         return
                 self._remove_deleted_vif(
                     context, instance, vif['id'], network_info)
         except lockutils.AcquireLockFailedException:
-            LOG.debug('Deferring the removal of busy port %s', vif['id'],
-                      instance=instance)
+            # The NIC can wait, but a move would fail on the cached port.
+            self.network_api.remove_cached_vif(context, instance, vif)
 
     def _remove_deleted_vif(self, context, instance, deleted_vif_id,
                             network_info):
     """
 
 _DROP_FROM_CACHE = """
-    # Only an event with no batch behind it may wait for a refresh.
+    # A late event has no batch behind it, so it may wait.
     with (lockutils.lock('refresh_cache-%s' % instance.uuid) if
-          vif.get_meta('sent_alone') else contextlib.ExitStack()):
+          vif.get_meta('late') else contextlib.ExitStack()):
         self.network_api.remove_cached_vif(context, instance, vif)
     """
 

@@ -29,6 +29,7 @@ class FailedRequestTest(test_server_states.TwoHostsBase):
 
     def after_a_slow_detach(self, *operations):
         """The guest would let go only once these operations have run."""
+        self.flags(device_detach_timeout=1, group='libvirt')
         self.domain().refuses_unplug = True
         self.detach(self.port)
         self.domain().refuses_unplug = False
@@ -41,10 +42,6 @@ class FailedRequestTest(test_server_states.TwoHostsBase):
         self.assertEqual(self.server['id'], self.owner(self.port))
         self.assertLessEqual({traces.LIVE_XML, traces.INFO_CACHE, traces.ROW},
                              self.traces(self.port))
-
-    def test_slow_detach_then_suspend(self):
-        self.after_a_slow_detach(lambda: self.act('suspend', 'SUSPENDED'))
-        self.act('resume', 'ACTIVE')
 
     def test_slow_detach_then_suspend_and_resume(self):
         self.after_a_slow_detach(lambda: self.act('suspend', 'SUSPENDED'),

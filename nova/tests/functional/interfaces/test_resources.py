@@ -18,6 +18,7 @@ from neutronclient.common import exceptions as neutron_client_exc
 from oslo_serialization import jsonutils
 from oslo_utils import uuidutils
 
+from nova.compute import rpcapi
 from nova import objects
 from nova.scheduler.client import report
 from nova.tests.fixtures import interface_traces as traces
@@ -376,6 +377,20 @@ class PCITest(ResourcesBase):
         self.assert_no_trace(port)
         self.assert_healthy(new)
         self.assert_pci_claims(2)
+
+    def test_event_that_comes_after_the_collector_spares_the_next_user(self):
+        port = self.attach(self.neutron.add_port(**self.sriov()))
+        self.sweep()
+        self.neutron.delete_port(port['id'])
+        late = self.threads.gate(rpcapi.ComputeAPI, 'external_instance_event')
+        sent = self.in_background(self.send_events)
+        late.wait()
+        self.approve(port)
+        self.assert_pci_claims(1)
+        with mock.patch.object(self.manager.driver.vif_driver, 'unplug') as vf:
+            late.open()
+            sent.result()
+        vf.assert_not_called()
 
     def test_repeated_teardown_spares_the_next_user_of_the_vf(self):
         self.rules.expects_errors = True

@@ -10,6 +10,7 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
+import itertools
 from unittest import mock
 
 from keystoneauth1 import exceptions as ks_exc
@@ -48,6 +49,16 @@ class SweepTest(test_attached_ports.TwoPortsBase):
         self.assert_healthy(self.younger)
         self.assertEqual(1, len(self.logged('WARNING', self.younger['id'])))
         self.approve(self.younger)
+        self.assert_no_trace(self.younger)
+
+    def test_approved_nic_goes_though_it_receives_packets(self):
+        """As one does that the ML2/OVS agent has never wired."""
+        self.delete_port_silently(self.younger)
+        self.domain().interfaceStats = mock.Mock(
+            side_effect=([0, count] for count in itertools.count()))
+        self.sweep(times=2)
+        ids = [self.younger['id']]
+        self.order('approve.json', ports=ids, deleted=ids)
         self.assert_no_trace(self.younger)
 
     def test_delete_while_the_service_is_down(self):

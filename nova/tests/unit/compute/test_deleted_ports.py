@@ -108,10 +108,9 @@ class DeletedPortTest(test.NoDBTestCase):
 
     def test_event_is_sent_again_by_a_holder_that_fails(self):
         def fail(*args):
-            self.handle_event()
-            self.handle_event()
-            # A refresh drops the VIF meanwhile.
-            self.stored = [self.other]
+            for instance in (self.load(), self.load()):
+                self.handle_event(instance)
+            self.assertEqual([self.other], self.stored)
             self.detach.assert_not_called()
             self.cast.assert_not_called()
             raise test.TestingException()
@@ -130,18 +129,25 @@ class DeletedPortTest(test.NoDBTestCase):
         self.handle_event(stale)
         self.assert_removed()
 
-    def test_vf_with_a_row_is_removed(self):
+    def handle_late_event(self):
+        self.compute._send_vif_deleted_event(
+            self.context, self.load(), self.vif)
+        self.deliver_casts()
+
+    def test_vf_is_removed_without_a_lookup_if_its_event_is_not_late(self):
         self.vif['profile'] = {'pci_slot': '0000:81:00.1'}
         self.handle_event()
         self.assert_removed()
+        self.get_row.assert_not_called()
 
-    def test_vf_that_a_detach_has_freed_is_left_alone(self):
+    def test_late_event_removes_a_vf_only_while_it_has_a_row(self):
         self.vif['profile'] = {'pci_slot': '0000:81:00.1'}
-        self.get_row.return_value = None
-        self.handle_event()
-        self.get_row.side_effect = test.TestingException
-        self.assertRaises(test.TestingException, self.handle_event)
+        self.get_row.side_effect = [None, test.TestingException, mock.Mock()]
+        self.handle_late_event()
+        self.assertRaises(test.TestingException, self.handle_late_event)
         self.detach.assert_not_called()
+        self.handle_late_event()
+        self.assert_removed()
 
     def test_attach_fails_if_its_port_is_gone(self):
         self.show_port.side_effect = neutron_client_exc.PortNotFoundClient
@@ -155,14 +161,12 @@ class DeletedPortTest(test.NoDBTestCase):
         self.deliver_casts()
         self.assert_removed()
 
-    def test_only_an_event_that_is_alone_takes_the_lock_of_the_cache(self):
+    def test_only_a_late_event_takes_the_lock_of_the_cache(self):
         locked = []
         self.save.side_effect = lambda *args: locked.append(
             self.is_locked('refresh_cache-%s' % uuids.instance))
         self.handle_event()
-        self.compute._send_vif_deleted_event(
-            self.context, self.load(), self.vif)
-        self.deliver_casts()
+        self.handle_late_event()
         self.assertEqual([False, True], locked)
 
     @ddt.data(None, neutron_client_exc.NotFound, ks_exc.ConnectTimeout,
