@@ -21,6 +21,7 @@ from lab.harness import cloud
 from lab.harness import gates
 from lab.harness import operator
 from lab.harness import traces
+from lab import paths
 from lab.runtime import bringup
 from lab.runtime import services
 from lab import settings
@@ -31,6 +32,8 @@ TEARDOWN_SECONDS = 30
 # is slow to allow, and tries again with a growing delay.
 DEFERRED_SECONDS = 120
 SWEEP_INTERVAL = 5
+# Nova keeps its default options, and wait_for_sweeps() asks for each sweep.
+ON_REQUEST = 'on request'
 HEALING_SECONDS = 2 * SWEEP_INTERVAL + TEARDOWN_SECONDS
 # The Nova that the user chose for this run.
 _UNDER_TEST = settings.load().nova
@@ -40,9 +43,9 @@ short = testtools.testcase.attr('short')
 
 def run_nova(sweep=False, **kinds):
     """Run the Nova under test, except in the places that are named."""
-    changes = {
-        'nova': {**_UNDER_TEST, **kinds},
-        'sweep_interval': SWEEP_INTERVAL if sweep else suites.NO_SWEEP}
+    interval = {
+        False: suites.NO_SWEEP, True: SWEEP_INTERVAL, ON_REQUEST: None}[sweep]
+    changes = {'nova': {**_UNDER_TEST, **kinds}, 'sweep_interval': interval}
     now = settings.load()
     if dataclasses.replace(now, **changes) != now:
         bringup.converge(**changes)
@@ -50,6 +53,8 @@ def run_nova(sweep=False, **kinds):
 
 def wait_for_sweeps(host, count):
     def sweeps():
+        if settings.load().sweep_interval is None:
+            host.path(paths.NOVA / 'vifs' / host.name / 'sweep-now').touch()
         return operator.status(host)['counters']['sweeps']
 
     # The first to end may have asked Neutron before now.

@@ -144,6 +144,8 @@ class LimitTest(SweepTestCase):
 class RestoreTest(SweepTestCase):
     """Neutron's database is restored from a dump that lacks living ports."""
 
+    NOVA = {'sweep': base.ON_REQUEST}
+
     def _holdings(self, ports):
         """Leave out what stock Nova's own refresh of its cache may drop."""
         return {
@@ -184,6 +186,7 @@ class RestoreTest(SweepTestCase):
         finally:
             database.restore_neutron(newer)
 
+        base.wait_for_sweeps(HOST, 0)
         self.wait_until_pending({})
         self.assertEqual(before, self._holdings(forgotten))
 

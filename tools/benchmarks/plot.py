@@ -36,7 +36,7 @@ def _draw_races(races: list[dict[str, str]]) -> figure.Figure:
     panels = plot.subplots(ncols=len(KINDS), sharey=True)
     panels[0].set_ylabel('% of races')
     for panel, (column, title) in zip(panels, KINDS.items()):
-        for nova, colour in COLOURS.items():
+        for nova, colour in {**COLOURS, 'stable': '#009e73'}.items():
             bins = collections.defaultdict(list)
             for race in races:
                 if race['nova'] == nova:
