@@ -61,8 +61,8 @@ class VerdictTest(unittest.TestCase):
     def test_own_lock(self):
         self.check('parted', end=2, own_lock=1.75)
 
-    def test_a_failed_detach_may_be_finished(self):
-        self.check('same', {'step': 'detach s a', 'port': 'a', 'error': 'x'},
+    def test_a_failed_detach_may_not_be_finished_later(self):
+        self.check('lost', {'step': 'detach s a', 'port': 'a', 'error': 'x'},
                    parts=[])
 
     def test_restore_is_excused_only_just_after_the_attach(self):

@@ -53,36 +53,16 @@ class _Twins:
                 return Verdict('excused', 'a restore within 20 s of a bind')
         return verdict
 
-    def _was_given_up(self, server, port, parts, look):
-        """Tell whether a detach, or an attach that failed, is the last word.
-
-        It is for 15 minutes, or until the user's next operation on the server.
-        """
-        requests = [
-            request for request in self._stock['requests']
-            if request['server'] == server and not request['refused'] and
-            request['start'] < look['time']]
-        return any(
-            request['port'] == port and
-            look['since'] < request['end'] + 900 and
-            requests[-1]['start'] < request['end'] and (
-                request['step'].startswith('detach') or
-                request['error'] and not parts & {'NIC', 'persistent NIC'})
-            for request in requests)
-
     def ports(self, stock, patched):
         for key, parts in stock['ports'].items():
             server, port = key.split()
             lost = set(parts).difference(patched['ports'].get(key, ()))
-            if not (lost and HELD.intersection(parts) and
-                    self._is_living(port, stock['time'])):
-                continue
-            if not self._was_given_up(server, port, set(parts), stock):
+            if lost and HELD.intersection(parts) and self._is_living(
+                    port, stock['time']):
                 return self._excuse(port, Verdict(
                     'lost', 'after "%s", port %s of %s lacks: %s' % (
                         stock['after'], port, server,
                         ', '.join(sorted(lost)))))
-            self._gone[port] = stock['time']
 
     def _dead_nics(self, stock, patched):
         for key, parts in patched['ports'].items():
