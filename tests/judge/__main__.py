@@ -10,7 +10,7 @@
 # License for the specific language governing permissions and limitations
 # under the License.
 
-"""Play the same histories on stock and on patched Nova. See docs/judge.md."""
+"""Play the same histories on stock and patched Nova. See docs/testing.md."""
 
 import argparse
 import collections

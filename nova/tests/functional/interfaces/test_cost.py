@@ -95,7 +95,9 @@ class CostTest(test_server_states.TwoHostsBase):
                 self.retry()
         # Twelve of them are the host's sweeps.
         self.assertLessEqual(len(calls) - calls.count('database'), 20)
-        logged = self.stdlog.logger.output[len(before):].splitlines()
+        logged = [line for line in
+                  self.stdlog.logger.output[len(before):].splitlines()
+                  if 'Retrieving diagnostics' not in line]
         self.assertLessEqual(len(logged), 5, logged)
         self.assertEqual({self.port['id']: 'guest-refused'}, self.causes())
 

@@ -13,9 +13,11 @@
 import copy
 
 import ddt
+import fixtures
 
 from nova.tests.fixtures import gates
 from nova.tests.fixtures import interface_traces as traces
+from nova.tests.fixtures import libvirt_nics
 from nova.tests.functional.interfaces import base
 
 IMAGE = '155d900f-4e14-4e4c-a73d-069cbf4541e6'
@@ -103,7 +105,9 @@ class OneHostTest(ServerStatesBase):
         self.boot(self.neighbour, self.port)
         self.act('suspend', 'SUSPENDED')
         self.delete_port(self.port)
-        self.domain().refuses_unplug = True
+        # The guest that resumes never lets go.
+        self.useFixture(
+            fixtures.MockPatchObject(libvirt_nics.Domain, '_detach'))
         self.act('resume', 'ACTIVE')
         self.assertIn(traces.LIVE_XML, self.traces(self.port))
         self.assertNotIn(traces.HOST_PLUG, self.traces(self.port))
