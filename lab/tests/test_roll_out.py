@@ -65,8 +65,8 @@ class RollOutOnOvnTest(test_sweep.SweepTestCase):
         self.wait_until_pending({zombie.id: 'unproven', other.id: 'unproven'})
 
         self.run_ok('sweep', '--resume')
-        self.assertIn(
-            'nic', self.run_ok('sweep', '--approve', zombie.id, '--dry-run'))
+        self.assertIn('loses its NIC', self.run_ok(
+            'sweep', '--approve', zombie.id, '--dry-run'))
         self.approve(zombie)
         self.assert_gone(zombie)
         self.assertIn('guest', traces.left(self.server, other))

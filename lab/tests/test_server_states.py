@@ -12,7 +12,9 @@
 
 from lab.harness import cloud
 from lab.harness import gates
+from lab.harness import traces
 from lab.tests import base
+from lab import util
 
 
 class ServerStatesTest(base.ServerTestCase):
@@ -27,6 +29,10 @@ class ServerStatesTest(base.ServerTestCase):
         self.cloud.act(self.server, enter, status)
         try:
             self.delete_and_notify(port)
+            if status != 'PAUSED':
+                # Nova's own handler would unplug the port under the start.
+                util.wait('the handler to end', lambda: (
+                    port.id not in traces.cached_ports(self.server)), 60)
         finally:
             self.cloud.act(self.server, leave, 'ACTIVE')
             cloud.reopen_tap(self.first_port)
