@@ -11,6 +11,7 @@
 # under the License.
 
 import itertools
+import threading
 from unittest import mock
 
 import ddt
@@ -387,13 +388,15 @@ class DoubtfulNeutronTest(TwoPortsBase):
     @ddt.data(*DOUBTS)
     def test_attach_stands(self, doubt):
         port = self.neutron.add_port()
+        attaching = []
         finish = self.hold_attach(port, self.threads.gate(
-            self.manager.driver, 'attach_interface', after=True))
-        real, doubts = self.neutron.show_port, [DOUBTS[doubt]]
+            self.manager.driver, 'attach_interface', after=True,
+            when=lambda *args: not attaching.append(threading.get_ident())))
+        real = self.neutron.show_port
 
         def show_port(port_id, is_admin=True, **params):
-            if is_admin and doubts:
-                raise doubts.pop()
+            if threading.get_ident() in attaching:
+                raise DOUBTS[doubt]
             return real(port_id, is_admin, **params)
 
         self.useFixture(
