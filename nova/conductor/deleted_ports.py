@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 
-"""Forget the dead ports of an instance that no compute host looks after.
+"""Forget the deleted ports of an instance that no compute host looks after.
 
 The scheduler asks Neutron about each cached port, and fails on a deleted one.
 An offloaded instance, or one whose host is down, would be refused for good.
@@ -28,7 +28,7 @@ CONF = nova.conf.CONF
 LOG = logging.getLogger(__name__)
 
 
-def _vif(instance: objects.Instance, port_id: str | None) -> ty.Any:
+def _cached_vif(instance: objects.Instance, port_id: str | None) -> ty.Any:
     return {vif['id']: vif for vif in instance.get_network_info()}.get(port_id)
 
 
@@ -36,12 +36,13 @@ def _vif(instance: objects.Instance, port_id: str | None) -> ty.Any:
 def forget_on_event(
     instances: dict[str, objects.Instance], events: list[dict[str, ty.Any]],
 ) -> None:
-    """Follow nova-api's dispatch of a batch of external events."""
+    """In nova-api, handle the port deletes that no host will hear of."""
     ports = port_presence.Ports()
     for event in events:
         instance = instances.get(event['server_uuid'])
         if not (event['name'] == 'network-vif-deleted' and instance and
-                not instance.task_state and _vif(instance, event.get('tag'))):
+                not instance.task_state and
+                _cached_vif(instance, event.get('tag'))):
             continue
         # A host that is up writes the cache itself, under a lock of its own.
         if instance.host and servicegroup.API().service_is_up(
@@ -58,25 +59,26 @@ def forget_on_event(
 def scheduling(instance: objects.Instance) -> Iterator[None]:
     """Surround the scheduling of an unshelve or an evacuation.
 
-    If it fails on a port that is provably dead, the next try succeeds.
+    If it fails on a port that is proven deleted, the next try succeeds.
     """
     try:
         yield
     except exception.PortNotFound:
         if CONF.compute.orphaned_interface_action == 'reap':
-            _forget_outlived(instance)
+            _forget_if_younger_port_survives(instance)
         raise
 
 
 @activity.guard()
-def _forget_outlived(instance: objects.Instance) -> None:
+def _forget_if_younger_port_survives(instance: objects.Instance) -> None:
     ports = port_presence.Ports()
     cached = {vif['id'] for vif in instance.get_network_info()}
     rows = [row for row in objects.VirtualInterfaceList.get_by_instance_uuid(
         instance._context, instance.uuid) if row.uuid in cached]
     created = proof.creation_times(ports.among(row.uuid for row in rows))
-    # P is older than its row. The attach of Q rebuilt the cache, and would
-    # have dropped P. So if both are cached, P was seen alive after Q was made.
+    # A missing port has no creation time, so use its row's, which is later.
+    # The attach of a younger port rebuilt the cache from Neutron. So if both
+    # are cached, the missing port still existed after the younger was made.
     for row in rows:
         if row.uuid not in created and proof.younger_port_survives(
                 ports, row.uuid, row.created_at.timestamp(), created):
@@ -91,7 +93,7 @@ def _forget(
     """:param busy: whether the task state is the caller's own"""
     instance = objects.Instance.get_by_uuid(
         context, instance_uuid, expected_attrs=['info_cache'])
-    vif = _vif(instance, dead.port_id)
+    vif = _cached_vif(instance, dead.port_id)
     if vif is None or (instance.task_state and not busy):
         return
     LOG.info('Forgetting deleted port %s (proof: %s)', dead.port_id,

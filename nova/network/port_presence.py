@@ -22,7 +22,7 @@ CONF = nova.conf.CONF
 
 # Ids in one listing. Each takes 40 of the 8192 characters allowed in a URL.
 BATCH_SIZE = 100
-# Seconds for which a service may be silent. Nova's default is for ever.
+# The timeout of each request, in seconds. By default Nova's clients have none.
 DEADLINE = 20
 FIELDS = ('id', 'device_id', 'created_at', constants.BINDING_HOST_ID)
 
@@ -39,9 +39,9 @@ class Ports:
         self._client: ty.Any = None
 
     @contextlib.contextmanager
-    def _asking(self) -> Iterator[ty.Any]:
+    def _neutron(self) -> Iterator[ty.Any]:
         try:
-            # Kept, since each new client logs a warning.
+            # Reuse the client: each new one logs a deprecation warning.
             if self._client is None:
                 client = neutron.get_client(
                     nova_context.get_admin_context(), admin=True)
@@ -56,7 +56,7 @@ class Ports:
             raise NoAnswer(repr(exc)) from exc
 
     def exists(self, port_id: str) -> bool:
-        with self._asking() as client:
+        with self._neutron() as client:
             try:
                 client.show_port(port_id)
             except neutron_client_exc.PortNotFoundClient:
@@ -67,7 +67,7 @@ class Ports:
     def matching(
         self, fields: Iterable[str], **filters: ty.Any,
     ) -> dict[str, Port]:
-        with self._asking() as client:
+        with self._neutron() as client:
             listing = client.list_ports(fields=list(fields), **filters)
         return {port['id']: port for port in listing['ports']}
 

@@ -44,10 +44,11 @@ class Record:
     vif_json: str = 'null'
     # A proof.Proof: why the port counts as deleted if Neutron lacks it.
     proof: str | None = None
-    # Where an older release saw an attach or a detach stop. Only reported.
+    # Set by an older release for an unfinished attach or detach. Only shown.
     stage: str | None = None
-    # The rest is not stored. The driver unplugs even if a guest keeps the NIC.
+    # The rest is in memory only. A guest may keep its NIC after an unplug.
     unplugged: bool = False
+    # The deleted port was plugged again, only so that its guest could resume.
     plug_is_lent: bool = False
     # Since when sweeps have not found the port, by time.monotonic().
     missing_since: float | None = None
@@ -106,7 +107,7 @@ def _write(path: pathlib.Path, record: Record | None) -> None:
 
 
 def plug_lock(port_id: str, blocking: bool = True) -> ty.ContextManager:
-    """Keep the unplug of a leftover from undoing a new plug of its port."""
+    """Stop the collector unplugging a port that Nova is plugging again."""
     return lockutils.lock('vif-plug-%s' % port_id, blocking=blocking)
 
 
@@ -122,7 +123,7 @@ class VIFRecords:
     def load(self) -> None:
         for path in directory(self._host).glob('*/*.json'):
             try:
-                # Not its "gone": older releases set that with no proof.
+                # Ignore the key "gone": older releases set it with no proof.
                 data = read_json(path)
                 record = Record(
                     path.parent.name, parse.unquote(path.stem),

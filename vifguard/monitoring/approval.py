@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 
-"""Choose the ports of an approval, and leave it for nova-compute."""
+"""Choose the ports to approve, and write approve.json for nova-compute."""
 
 import fcntl
 import json
@@ -21,8 +21,9 @@ LOG = logging.getLogger(__name__)
 
 #: nova-compute ignores a larger file. A port takes 40 bytes.
 MAX_SIZE = 1024 * 1024
-# The status still shows a hold for some seconds after it has ended.
-_AWAITING = (causes.UNPROVEN, causes.LIMIT, causes.OPERATOR_HOLD)
+# The causes that an approval can end. OPERATOR_HOLD is one because, after
+# "sweep --resume", status.json keeps that cause for some seconds.
+_APPROVABLE_CAUSES = (causes.UNPROVEN, causes.LIMIT, causes.OPERATOR_HOLD)
 _LOSSES = {
     'cache': "its entry in Nova's network cache",
     'nic': 'its NIC in the guest',
@@ -37,7 +38,7 @@ _LOSSES = {
 Ports = ty.List[status_file.Pending]
 
 
-def _piped_ids() -> ty.List[str]:
+def _ids_from_stdin() -> ty.List[str]:
     content = sys.stdin.buffer.read(MAX_SIZE + 1)
     if len(content) > MAX_SIZE:
         raise errors.Error('Standard input is over the limit of 1 MiB.')
@@ -53,7 +54,7 @@ def named(pending: Ports, arguments: ty.Sequence[str]) -> Ports:
     """
     ids = set(arguments) - {'-'}
     if '-' in arguments:
-        ids.update(_piped_ids())
+        ids.update(_ids_from_stdin())
     unknown = sorted(ids - {port.port for port in pending})
     if unknown:
         others = f' and {len(unknown) - 1} more' if unknown[1:] else ''
@@ -63,11 +64,11 @@ def named(pending: Ports, arguments: ty.Sequence[str]) -> Ports:
             f'value -c port".')
     ports = [port for port in pending if port.port in ids]
     for port in ports:
-        if port.cause not in _AWAITING:
+        if port.cause not in _APPROVABLE_CAUSES:
             LOG.warning(text.printable(
                 f'Passing over {port.port}: no approval helps with the cause '
                 f'{port.cause}. {causes.remedy(port.cause)}'))
-    return [port for port in ports if port.cause in _AWAITING]
+    return [port for port in ports if port.cause in _APPROVABLE_CAUSES]
 
 
 def over_the_limit(pending: Ports) -> Ports:
@@ -84,7 +85,7 @@ def describe(port: status_file.Pending) -> ty.Iterator[str]:
     yield text.printable(f'    loses {losses or "whatever is left of it"}')
 
 
-def _unread(folder: pathlib.Path) -> ty.Dict[str, ty.List[str]]:
+def _unread_approval(folder: pathlib.Path) -> ty.Dict[str, ty.List[str]]:
     """Return an earlier approval that nova-compute has yet to take."""
     content = state_folder.read(folder / state_folder.APPROVAL, MAX_SIZE)
     try:
@@ -100,9 +101,10 @@ def leave(folder: pathlib.Path, ports: Ports, as_proof: bool) -> None:
     """Lift the limit for these ports and, if asked, declare them deleted."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        # Two commands at once must not each replace the other's file.
+        # Without the lock, two commands could both read approve.json, and the
+        # second to write would drop the ports that the first had added.
         fcntl.flock(descriptor, fcntl.LOCK_EX)
-        lists = _unread(folder)
+        lists = _unread_approval(folder)
         lists['ports'] += [port.port for port in over_the_limit(ports)]
         if as_proof:
             lists['deleted'] += [port.port for port in ports]

@@ -37,5 +37,5 @@ REMEDIES = {
 
 
 def remedy(cause: str) -> str:
-    """Another version of the fix may give a cause that is not listed here."""
+    """Return the advice for a cause, even one from another version."""
     return REMEDIES.get(cause, _READ_LOG)

@@ -31,13 +31,14 @@ def _cell(value: ty.Any, formatter: str) -> object:
     return text.cell(value, formatter) if isinstance(value, str) else value
 
 
-def _stack(values: ty.Iterable[str]) -> str:
+def _multiline_cell(values: ty.Iterable[str]) -> str:
+    """Make one table cell, in which each value starts a new line."""
     return '\n'.join(
         textwrap.fill(text.printable(value), 42, break_on_hyphens=False)
         for value in values if value)
 
 
-def _whose(row: Row) -> ty.List[str]:
+def _identity_lines(row: Row) -> ty.List[str]:
     return [
         f'{label:7} {value}' for label, value in (
             ('port', row['port']), ('server', row['server']),
@@ -51,13 +52,14 @@ class _Listing(lister.Lister):
     """A list of ports, too wide for a table with a column for each field."""
 
     COLUMNS: ty.Tuple[str, ...]
-    #: The table's headings after the first, which says whose the port is.
+    #: The headings of the default table, after its first column, "Port".
     HEADINGS: ty.Tuple[str, ...]
 
     def rows(self, args: argparse.Namespace) -> ty.List[Row]:
         raise NotImplementedError
 
     def under_headings(self, row: Row) -> ty.List[ty.List[str]]:
+        """Return the lines of the row's cell under each of HEADINGS."""
         raise NotImplementedError
 
     def get_parser(self, prog_name: str) -> ty.Any:
@@ -72,8 +74,9 @@ class _Listing(lister.Lister):
         rows = self.rows(parsed_args)
         if parsed_args.formatter == 'table' and not chosen:
             return ('Port', *self.HEADINGS), [
-                ['\n'.join(map(text.printable, _whose(row))) + '\n',
-                 *map(_stack, self.under_headings(row))] for row in rows]
+                ['\n'.join(map(text.printable, _identity_lines(row))) + '\n',
+                 *map(_multiline_cell, self.under_headings(row))]
+                for row in rows]
         return self.COLUMNS, [
             [_cell(row[column], parsed_args.formatter)
              for column in self.COLUMNS] for row in rows]

@@ -58,8 +58,8 @@ def find(
 def create(folder: pathlib.Path) -> None:
     """Make vifs/<host>, if need be, so that nova-compute can write there.
 
-    Nova can write to its state_path, so new folders get that one's owner,
-    group and mode.
+    New folders get the owner, group and mode of state_path, to which Nova can
+    already write.
     """
     if folder.is_dir():
         return
@@ -73,7 +73,8 @@ def create(folder: pathlib.Path) -> None:
         if path.is_dir():
             continue
         path.mkdir()
-        # Nova's user could swap the new folder for a link.
+        # Between root's mkdir and its chown, Nova's user could replace the
+        # folder with a link to any other path. So do not follow links.
         descriptor = os.open(path, os.O_DIRECTORY | os.O_NOFOLLOW)
         try:
             if os.geteuid() == 0:
@@ -105,7 +106,7 @@ def encode(**fields: object) -> str:
 
 
 def signal(folder: pathlib.Path, name: str) -> None:
-    """Leave a request of which nova-compute reads only the name."""
+    """Create a request file whose existence is all that nova-compute reads."""
     try:
         request(folder, name)
     except OSError as error:
@@ -116,7 +117,7 @@ def signal(folder: pathlib.Path, name: str) -> None:
 
 
 def request(folder: pathlib.Path, name: str, **fields: object) -> None:
-    """Leave a file for nova-compute, which sees all of it or none."""
+    """Write a request file atomically, so nova-compute never reads a part."""
     descriptor, draft = tempfile.mkstemp(dir=folder, prefix=f'.{name}.')
     try:
         with open(descriptor, 'w', encoding='utf-8') as stream:

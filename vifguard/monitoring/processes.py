@@ -20,9 +20,9 @@ def _is_nova_compute(command_line: ty.Sequence[str]) -> bool:
 
 
 def oldest() -> ty.Optional[ty.Tuple[float, int]]:
-    """Return the start time and pid of the one that has run longest."""
-    # psutil rounds the time of the boot down to a second, and a restart may
-    # follow apply more closely than that.
+    """Return the start time and pid of the oldest nova-compute."""
+    # psutil rounds the boot time down to a second. Uncorrected, a service that
+    # restarted just after "vifguard apply" would seem to have started before.
     rounding = (
         time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) -
         psutil.boot_time())

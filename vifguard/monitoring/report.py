@@ -41,7 +41,8 @@ def service_beside(files: Files, args: argparse.Namespace) -> services.Service:
             services.UNKNOWN,
             f'Cannot tell what nova-compute is running. {error}')
     if service.alive and service.status:
-        # Only the full fix writes a status.
+        # Only the full fix writes a status. So if the files are now stock or
+        # stable, or newer than the service, it is running older code.
         if files.state != ERROR and (
             files.part != manifest.FULL or
             service.status.started_at < (files.changed_at or 0)
@@ -49,11 +50,11 @@ def service_beside(files: Files, args: argparse.Namespace) -> services.Service:
             return services.Service(
                 services.NEEDS_RESTART, _RESTART, service.status)
     elif files.part == manifest.STABLE:
-        return _by_process(files)
+        return _service_from_process(files)
     return service
 
 
-def _by_process(files: Files) -> services.Service:
+def _service_from_process(files: Files) -> services.Service:
     """The stable part keeps no status, so ask when the process started."""
     # Imported late, so that apply works without psutil.
     from vifguard.monitoring import processes

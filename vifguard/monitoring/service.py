@@ -31,7 +31,7 @@ class Service:
     state: str
     message: str
     status: ty.Optional[status_file.Status] = None
-    #: It may well be running, but has no room to say so.
+    #: The service may be running, but unable to write its status file.
     disk_is_full: bool = False
 
     @property
@@ -45,6 +45,7 @@ def age(moment: float) -> int:
 
 
 def spell(seconds: float) -> str:
+    """Format a duration for people, such as "90 s" or "3 h"."""
     for unit, length in (('d', 86400), ('h', 3600), ('min', 60)):
         if seconds >= 2 * length:
             return f'{seconds // length:.0f} {unit}'
@@ -67,7 +68,7 @@ def _has_exited(status: status_file.Status) -> bool:
     try:
         # In another container, the same number is another process.
         if os.stat('/proc/self/ns/pid').st_ino == status.pid_namespace:
-            os.kill(status.pid, 0)  # Signal 0 only asks.
+            os.kill(status.pid, 0)  # Signal 0 tests that it exists.
     except ProcessLookupError:
         return True
     except (OSError, OverflowError):

@@ -19,6 +19,7 @@ _SOON = 'within about 10 s'
 
 
 def _sweeping_status(folder: pathlib.Path) -> status_file.Status:
+    """Return the status, or fail unless nova-compute runs and sweeps."""
     service = services.examine(folder)
     if not (service.alive and service.status):
         raise errors.Error(service.message)
@@ -30,8 +31,12 @@ def _sweeping_status(folder: pathlib.Path) -> status_file.Status:
     return service.status
 
 
-def _warn_unless_read(folder: pathlib.Path) -> None:
-    """A hold needs no healthy service, but one in a wrong folder is void."""
+def _warn_unless_running(folder: pathlib.Path) -> None:
+    """Warn if no running nova-compute reads this folder.
+
+    That is no error, since a hold may precede the service's start. But it may
+    mean that the folder is the wrong one, where a hold has no effect.
+    """
     try:
         service = services.examine(folder)
     except errors.Error as error:
@@ -55,7 +60,7 @@ def now(folder: pathlib.Path) -> str:
 
 def hold(folder: pathlib.Path) -> str:
     state_folder.create(folder)
-    _warn_unless_read(folder)
+    _warn_unless_running(folder)
     state_folder.signal(folder, state_folder.HOLD)
     return (
         'The sweep is held until "vifguard sweep --resume", even across a '
@@ -68,7 +73,7 @@ def resume(folder: pathlib.Path) -> str:
     except FileNotFoundError:
         if not (folder / state_folder.STATUS).exists():
             raise errors.Error(services.examine(folder).message)
-        _warn_unless_read(folder)
+        _warn_unless_running(folder)
         return 'The sweep was not held.'
     return 'The sweep is no longer held.'
 

@@ -2,6 +2,6 @@
 
 """Collect what a deleted port leaves behind once Nova's own code has run.
 
-proof.py decides that a port is dead, and plan.py what may be removed now.
+plan.py says when a NIC is removed, and leftovers.py how to add a leftover.
 Nothing in this package writes to Neutron, or waits for a guest.
 """

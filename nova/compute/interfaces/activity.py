@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 
-"""Run beside Nova's own work without getting in its way."""
+"""Keep the collector's errors and threads out of Nova's operations."""
 
 from __future__ import annotations
 
@@ -20,9 +20,9 @@ LOG = logging.getLogger(__name__)
 def guard(
     on_error: Callable[[Exception], None] | None = None,
 ) -> Iterator[None]:
-    """Swallow whatever our code raises. This is the only place that does.
+    """Log and swallow an error of the collector. No other code does so.
 
-    :param on_error: reports the error, for work that may fail again and again
+    :param on_error: reports it in place of the warning, for repeated work
     """
     try:
         yield
@@ -38,7 +38,8 @@ class Operations:
     """The compute manager's operations in progress, by instance.
 
     Unlike a task state, this covers attaches and detaches. An operation never
-    waits for the collector: the collector notices it, and stops.
+    waits for the collector. Instead, the collector calls watch() before it
+    reads an instance, and is_quiet() before each change that it makes.
     """
 
     def __init__(self) -> None:
@@ -71,7 +72,7 @@ class Loop:
 
     It is a daemon thread, since a pool's workers are joined at exit.
 
-    :param job: returns in how many seconds to run it again, or None
+    :param job: returns the seconds until its next run, or None to await wake()
     """
 
     def __init__(self, name: str, job: Callable[[], float | None]) -> None:
@@ -86,7 +87,7 @@ class Loop:
         self.wake()
 
     def stop(self) -> bool:
-        """Return at once, and tell whether it had been started."""
+        """Stop without waiting for the job. Return whether it was started."""
         was_started, self.is_started = self.is_started, False
         self._woken.set()
         return was_started
@@ -100,7 +101,7 @@ class Loop:
                 self._has_thread = True
 
     def _run(self) -> None:
-        while self._is_wanted():
+        while self._take_wakeup():
             with guard():
                 delay = self._job()
                 if delay:
@@ -108,7 +109,7 @@ class Loop:
                 elif delay is not None:
                     self._woken.set()
 
-    def _is_wanted(self) -> bool:
+    def _take_wakeup(self) -> bool:
         with self._lock:
             self._has_thread = self.is_started and self._woken.is_set()
             self._woken.clear()

@@ -2,8 +2,9 @@
 
 """Visit each instance that has a pending port, and do what is safe now.
 
-A visit reads everything afresh. Only the proof and a back-off are carried to
-the next one, and whatever changes the instance resets the back-off.
+A port is pending once it has a proof (proof.py) or a sweep finds it missing.
+A visit reads everything afresh: only the proof and a back-off are carried to
+the next one. Any operation on the instance resets the back-off.
 """
 
 from __future__ import annotations
@@ -36,7 +37,7 @@ LOG = logging.getLogger(__name__)
 Cause = plan.Cause
 Leftover = plan.Leftover
 
-# Seconds between visits. Each that leaves something triples the delay.
+# Seconds between visits. A visit that leaves work undone triples the delay.
 FIRST_DELAY, LONGEST_DELAY = 2, 3600
 FAILURES = (Cause.NEUTRON_UNKNOWN, Cause.GUEST_REFUSED, Cause.ERROR)
 ROUTINE = (Cause.QUEUED, Cause.INTERFACE_BUSY, Cause.SERVER_STATE)
@@ -50,7 +51,7 @@ class Progress:
     attempts: int = 0
     cause: Cause = Cause.QUEUED
     detail: str = ''
-    # A port that a brake holds is visited once, to describe it.
+    # A port that plan.brake() stops is visited only once, to fill these in.
     brake: Cause | None = None
     is_described: bool = False
     about: dict[str, ty.Any] = dataclasses.field(default_factory=dict)
@@ -58,7 +59,7 @@ class Progress:
     released: set[Leftover] = dataclasses.field(default_factory=set)
 
 
-def _load(instance_uuid: str) -> tuple[ty.Any, dict[str, ty.Any]]:
+def _load_instance(instance_uuid: str) -> tuple[ty.Any, dict[str, ty.Any]]:
     """Return the instance, or None if it is deleted, and its rows by port."""
     context = nova_context.get_admin_context()
     try:
@@ -113,7 +114,7 @@ class Collector:
         self._due[instance_uuid] = (time.monotonic(), FIRST_DELAY)
 
     def review(self) -> None:
-        """Wake the instances that have a new port pending, or a new brake."""
+        """Wake each instance with a newly pending port, or a changed brake."""
         settings, old = self._settings(), self._progress
         current = {}
         for record in self._records.all():
@@ -132,17 +133,14 @@ class Collector:
         return min((due for due, _ in list(self._due.values())), default=None)
 
     def visit_one(self) -> None:
-        """Visit the instance that has been due for longest, if there is one.
-
-        The caller's other work then gets a turn.
-        """
+        """Visit only the most overdue instance, so that sweeps get a turn."""
         due = dict(self._due)
         uuid = min(due, key=due.__getitem__, default=None)
         if uuid is None or due[uuid][0] > time.monotonic():
             return
         delay = self._due.pop(uuid)[1]
         if not self._visit(uuid):
-            # Unless it was woken meanwhile.
+            # A wake() during the visit has set an earlier time. Keep that.
             self._due.setdefault(uuid, (
                 time.monotonic() + delay, min(delay * 3, LONGEST_DELAY)))
 
@@ -171,38 +169,38 @@ class Collector:
             nonlocal done
             done = False
             for record in records:
-                self._note(record, exc)
+                self._set_cause(record, exc)
 
         pending = [r for r in self._records.of(uuid) if r.is_pending]
         with activity.guard(functools.partial(wait, pending)):
             if not self._operations.is_quiet(uuid):
-                # The operation's end wakes us.
+                # The hook at the end of the operation schedules a new visit.
                 for record in pending:
                     if not self._progress_of(record).is_described:
-                        self._note(record, plan.Wait(
+                        self._set_cause(record, plan.Wait(
                             Cause.SERVER_STATE, 'The server is busy.'))
                 return True
             has_guest = uuid in self._driver.list_instance_uuids()
             settings = self._settings()
-            records = self._select(uuid, has_guest)
-            instance, rows = _load(uuid) if records else (None, {})
+            records = self._triage(uuid, has_guest)
+            instance, rows = _load_instance(uuid) if records else (None, {})
             for record in records:
                 with activity.guard(functools.partial(wait, [record])):
                     if self._belongs_elsewhere(record, instance, has_guest):
-                        self._let_go(record, instance, settings)
+                        self._unplug_departed(record, instance, settings)
                     elif record.is_pending and instance:
                         self._collect(record, instance, rows, settings)
         if done:
             self._departed.discard(uuid)
         return done
 
-    def _select(self, uuid: str, has_guest: bool) -> list[vif_records.Record]:
-        """Return the records that are worth a call to the conductor."""
+    def _triage(self, uuid: str, has_guest: bool) -> list[vif_records.Record]:
+        """Drop finished records, and return those that need the instance."""
         chosen = []
         for record in self._records.of(uuid):
             if not (has_guest or record.proof) and (
                     record.unplugged or not record.has_vif):
-                # The ordinary end: the guest and its plug have gone.
+                # Nova deleted or moved the guest, and unplugged the port.
                 self._records.drop(record)
             elif (not has_guest and uuid in self._departed) or (
                     record.is_pending and
@@ -213,7 +211,7 @@ class Collector:
     def _belongs_elsewhere(
         self, record: vif_records.Record, instance: ty.Any, has_guest: bool,
     ) -> bool:
-        # This host still sees to the dead ports of an offloaded instance.
+        # An offloaded instance has no host, so its deleted ports stay ours.
         return not has_guest and plan.has_left(instance, self._host) and not (
             instance and instance.host is None and record.proof)
 
@@ -232,7 +230,7 @@ class Collector:
         brake = plan.brake(record, settings)
         if brake:
             progress.brake, progress.is_described = brake, True
-            self._note(record, plan.Wait(brake))
+            self._set_cause(record, plan.Wait(brake))
             return
         if wait:
             raise wait
@@ -240,7 +238,8 @@ class Collector:
         progress.attempts += 1
         dead = proof.judge(self._ports, record.port_id, record.proof)
         if dead is None:
-            # The first answer may come from a replica that lags.
+            # Neutron shows the port, but a lagging database replica would
+            # too. Withdraw the proof only if the next visit agrees.
             if progress.cause is not Cause.PORT_EXISTS:
                 raise plan.Wait(Cause.PORT_EXISTS)
             if self._records.update(record, proof=None, missing_since=None):
@@ -252,7 +251,7 @@ class Collector:
         self, dead: proof.Dead, record: vif_records.Record, progress: Progress,
     ) -> None:
         # Neutron may have taken long, so read the instance again.
-        instance, rows = _load(record.instance_uuid)
+        instance, rows = _load_instance(record.instance_uuid)
         wait = plan.wait_for_instance(instance, self._host)
         if wait:
             raise wait
@@ -260,21 +259,22 @@ class Collector:
         steps, wait = plan.steps(
             instance, record, self._leftovers.find(port), progress.attempts)
         if record.unplugged and Leftover.PLUG not in progress.released:
-            # Nova's own code has done that.
+            # Nova's event handler or a detach did this. Report it too.
             progress.released.update((Leftover.NIC, Leftover.PLUG))
         for kind in steps:
             self._leftovers.remove(kind, dead, port)
             progress.released.add(kind)
         if wait:
             raise wait
-        # An operation that began meanwhile may have saved something back.
+        # An operation that loaded the instance before these steps may since
+        # have saved the removed data back. Keep the record, and visit again.
         current = self._records.get(*record.key)
         if not (self._operations.is_quiet(instance.uuid) and current and
                 self._records.drop(current)):
             raise plan.Wait(Cause.QUEUED)
-        self._finished(dead, instance, progress)
+        self._report_removal(dead, instance, progress)
 
-    def _finished(
+    def _report_removal(
         self, dead: proof.Dead, instance: objects.Instance, progress: Progress,
     ) -> None:
         released = [kind.value for kind in Leftover
@@ -292,11 +292,11 @@ class Collector:
             with activity.guard():
                 report.record_action(self._host, instance, dead)
 
-    def _let_go(
+    def _unplug_departed(
         self, record: vif_records.Record, instance: ty.Any,
         settings: plan.Settings,
     ) -> None:
-        """Unplug what a guest has left here. That needs no dead port."""
+        """Unplug a port, deleted or not, whose guest has left this host."""
         brake = plan.operator_brake(settings)
         if brake and record.proof not in proof.DIRECT:
             raise plan.Wait(brake, 'Its guest has left this host.')
@@ -308,12 +308,12 @@ class Collector:
         ):
             raise plan.Wait(Cause.SERVER_STATE, 'The server is migrating.')
         vif = record.vif
-        # An unplug resets a VF, and this one was freed with the guest.
+        # Unplugging resets a VF, which another guest may have claimed by now.
         if vif and not record.unplugged and not leftovers.is_vf(vif):
             self._leftovers.unplug(record, vif)
             LOG.info('Unplugged port %s, whose guest has left this host',
                      record.port_id, instance_uuid=record.instance_uuid)
-        # During a live migration only the source host gets the event.
+        # Only the source of a live migration gets the event, so forward it.
         if instance and not plan.brake(record, settings) and proof.judge(
                 self._ports, record.port_id, record.proof):
             compute_rpcapi.ComputeAPI().external_instance_event(
@@ -327,8 +327,8 @@ class Collector:
     def _progress_of(self, record: vif_records.Record) -> Progress:
         return self._progress.setdefault(record.key, Progress())
 
-    def _note(self, record: vif_records.Record, exc: Exception) -> None:
-        """Keep why a port waits, and log it if that has changed."""
+    def _set_cause(self, record: vif_records.Record, exc: Exception) -> None:
+        """Store why a port waits, and log the cause if it has changed."""
         if isinstance(exc, plan.Wait):
             cause, detail = exc.cause, exc.detail
         elif isinstance(exc, lockutils.AcquireLockFailedException):

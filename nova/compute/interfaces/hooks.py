@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 
-"""All that the compute manager and the driver call.
+"""The only entry points for the compute manager and the virt driver.
 
 Most hooks only change a record in memory and wake a thread. None fails an
 operation that would succeed, nor calls another service while all is well.
@@ -77,8 +77,8 @@ class InterfaceHooks:
         self._enabled = False
         self._sweep_is_due = self._disk_failed = False
         self._write_lock = threading.Lock()
-        # Nova's own delete of a detached port sends an event too.
-        self._detached: ty.Deque[str] = collections.deque(maxlen=1000)
+        # Nova deletes a port that it made after a detach. Ignore that event.
+        self._recently_detached: ty.Deque[str] = collections.deque(maxlen=1000)
 
     # The service
 
@@ -130,7 +130,7 @@ class InterfaceHooks:
 
     @contextlib.contextmanager
     def operation(self, name: str, *arguments: object) -> Iterator[None]:
-        """Surround an operation on the instance that is among these."""
+        """Keep the collector off any instance among the arguments."""
         counts = self._enabled and not name.startswith('get_')
         with contextlib.ExitStack() as at_end:
             with activity.guard():
@@ -153,18 +153,18 @@ class InterfaceHooks:
     ) -> Iterator[None]:
         """Surround Nova's handler of network-vif-deleted, which goes first."""
         with self.operation('event', instance):
-            self._note_event(instance, port_id)
+            self._record_event(instance, port_id)
             yield
             self._end_plug_wait(instance, port_id)
 
     @activity.guard()
-    def _note_event(self, instance: objects.Instance, port_id: str) -> None:
+    def _record_event(self, instance: objects.Instance, port_id: str) -> None:
         if not (self._enabled and uuidutils.is_uuid_like(port_id)):
             return
-        # An earlier instance of this host may have left something of it too.
+        # Another instance here may have had the port earlier, and left a plug.
         uuids = {record.instance_uuid for record in self._records.all()
                  if record.port_id == port_id}
-        if port_id not in self._detached:
+        if port_id not in self._recently_detached:
             uuids.add(instance.uuid)
         if instance.task_state == task_states.DELETING:
             uuids.discard(instance.uuid)
@@ -173,13 +173,14 @@ class InterfaceHooks:
             self.prove(uuid, port_id, Proof.EVENT)
         for vif in instance.get_network_info():
             if vif['id'] == port_id and (record is None or record.proof):
-                # The collector may have freed its VF. Have the handler check.
+                # The collector may have freed the VF before this event came.
+                # 'late' makes Nova's handler check before it resets the VF.
                 vif['meta']['late'] = (
                     vif.get_meta('late') or leftovers.is_vf(vif))
 
     @activity.guard()
     def _end_plug_wait(self, instance: objects.Instance, port_id: str) -> None:
-        """A build or a move would wait in vain for the port, and then fail."""
+        """End a build's or a move's wait for a deleted port to be plugged."""
         if not self._records.get(instance.uuid, port_id):
             return
         event = objects.InstanceExternalEvent(
@@ -192,7 +193,7 @@ class InterfaceHooks:
 
     @contextlib.contextmanager
     def binding(self, *claims: ty.Any) -> Iterator[None]:
-        """Surround the bind of an attach. It takes what bind_failed() does."""
+        """Call bind_failed(*claims) if the bind of an attach raises."""
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self.bind_failed, *claims)
             yield
@@ -203,11 +204,11 @@ class InterfaceHooks:
         port_id: str | None, allocation: dict[str, ty.Any] | None,
         pci_device: objects.PciDevice | None,
     ) -> None:
-        """If the port is gone, undo the attach's claims and say so."""
+        """If the port is gone, undo the claims and raise PortNotFound."""
         gone = False
         with activity.guard():
             record = port_id and self._records.get(instance.uuid, port_id)
-            # With a plug, this is a second attach of a port that is in use.
+            # If an earlier attach plugged the port, the claims are in use.
             in_use = record and record.has_vif and not record.proof
             if (self._enabled and port_id and not in_use and
                     not self._ports.exists(port_id)):
@@ -226,7 +227,7 @@ class InterfaceHooks:
     def bound(self, instance: objects.Instance, port_id: str) -> None:
         if self._enabled:
             self._records.put(instance.uuid, port_id, stage=None)
-            if self._may_look():
+            if self._may_sweep():
                 self._sweep.bound(instance.uuid, port_id)
 
     @activity.guard()
@@ -241,18 +242,18 @@ class InterfaceHooks:
 
     @activity.guard()
     def port_released(self, instance: objects.Instance, port_id: str) -> None:
-        """A detach, or the rollback of an attach, has got to its end."""
+        """Forget a port that a detach, or a failed attach, has released."""
         record = self._records.get(instance.uuid, port_id)
-        # Unless a hard reboot has plugged the port again meanwhile.
+        # Keep the record if a hard reboot replugged the port during a detach.
         if record and record.unplugged and self._records.drop(record):
-            self._detached.append(port_id)
+            self._recently_detached.append(port_id)
             self._driver.update_vif_metadata(instance, port_id)
 
     @activity.guard()
     def restoring(self, instance: objects.Instance) -> None:
-        """The guest is about to start from saved memory or saved XML.
+        """Plug deleted ports again, before a resume or an unrescue.
 
-        That may have a NIC whose bridge went with its port, so lend it one.
+        The saved guest still has the NIC, and cannot start without its bridge.
         """
         for record in self._records.of(instance.uuid):
             if (record.proof in (Proof.EVENT, Proof.RECHECK) and record.vif and
@@ -262,7 +263,7 @@ class InterfaceHooks:
 
     # The two threads
 
-    def _may_look(self) -> bool:
+    def _may_sweep(self) -> bool:
         return self._enabled and (
             CONF.compute.orphaned_interface_action != 'noop')
 
@@ -270,7 +271,7 @@ class InterfaceHooks:
         orders = None
         with activity.guard(self._disk_error):
             orders = self._report.take_orders()
-        if (orders or self._sweep_is_due) and self._may_look():
+        if (orders or self._sweep_is_due) and self._may_sweep():
             self._sweep_is_due = False
             for uuid in self._sweep.run(orders or report.Orders()):
                 self._collector.wake(uuid, departed=True)
@@ -279,7 +280,7 @@ class InterfaceHooks:
         self._collector.review()
         self._collector.visit_one()
         self._writing.wake()
-        # A tick is soon enough for whatever is further off.
+        # The periodic tick() wakes this thread for anything later than TICK.
         delays = [moment - time.monotonic() for moment in (
             self._sweep.next_look(), self._collector.next_visit()) if moment]
         return max(min(delays), 0) if delays and min(delays) < TICK else None
@@ -287,8 +288,8 @@ class InterfaceHooks:
     def _write(self) -> None:
         interval = (CONF.compute.orphaned_interface_interval or
                     periodic_task.DEFAULT_INTERVAL)
-        runs = self._may_look() and interval > 0
-        # stop() writes too, but does not wait long for a thread that hangs.
+        runs = self._may_sweep() and interval > 0
+        # stop() calls this too, and must not wait if the writer thread hangs.
         if not self._write_lock.acquire(timeout=1):
             return
         with activity.guard(self._disk_error):

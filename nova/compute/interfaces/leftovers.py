@@ -61,8 +61,8 @@ class Port:
         requests = held.requests if held else []
         own = {request.request_id for request in requests
                if request.requester_id == self.record.port_id}
-        # A device is also the port's if the port names it and nothing else
-        # does: old requests name no port, and a failed attach saves none.
+        # Old requests name no port, and a failed attach saves no request. So
+        # the port also owns the device at its pci_slot, if no one else does.
         slot = self.profile.get('pci_slot') if is_vf(self.vif) else None
         taken = {request.request_id for request in requests
                  if request.requester_id or request.alias_name}
@@ -76,7 +76,7 @@ class Port:
 
 
 @contextlib.contextmanager
-def _editing(instance: objects.Instance, field: str) -> Iterator[ty.Any]:
+def _editing_field(instance: objects.Instance, field: str) -> Iterator[ty.Any]:
     """Load a copy whose save() can write back no other field."""
     copy = objects.Instance.get_by_uuid(
         instance._context, instance.uuid, expected_attrs=[field])
@@ -90,7 +90,7 @@ def drop_pci_requests(
     dead: proof.Dead, instance: objects.Instance,
     request_ids: ty.Collection[str] = (),
 ) -> None:
-    with _editing(instance, 'pci_requests') as copy:
+    with _editing_field(instance, 'pci_requests') as copy:
         for request in list(getattr(copy.pci_requests, 'requests', [])):
             if (request.requester_id == dead.port_id or
                     request.request_id in request_ids):
@@ -104,8 +104,8 @@ def drop_device_metadata(dead: proof.Dead, instance: objects.Instance) -> None:
               for row in objects.VirtualInterfaceList.get_by_instance_uuid(
                   instance._context, instance.uuid)
               if row.uuid != dead.port_id]
-    with _editing(instance, 'device_metadata') as copy:
-        # Two NICs with one MAC get one tag. The later is the living one.
+    with _editing_field(instance, 'device_metadata') as copy:
+        # If two entries share a MAC and a tag, the later is the living NIC.
         for dev in reversed(getattr(copy.device_metadata, 'devices', [])):
             if isinstance(dev, objects.NetworkInterfaceMetadata):
                 entry = (dev.mac, dev.tags if 'tags' in dev else [])
@@ -180,8 +180,8 @@ class Leftovers:
     def unplug(
         self, record: vif_records.Record, vif: network_model.VIF,
     ) -> None:
-        """Unplug a VIF, unless its devices may be another record's too."""
-        # They are named after the start of the port's id.
+        """Unplug a VIF, unless another plugged port has the same tap name."""
+        # Taps and bridges are named after the start of the port's id.
         name = record.port_id[:network_model.NIC_NAME_LEN - len('tap')]
         with vif_records.plug_lock(record.port_id, blocking=False):
             self._require_quiet(record.instance_uuid)
@@ -197,10 +197,10 @@ class Leftovers:
             raise plan.Wait(plan.Cause.SERVER_STATE, 'The server is busy.')
 
     @contextlib.contextmanager
-    def _alone(self, port: Port) -> Iterator[None]:
+    def _try_locks(self, port: Port) -> Iterator[None]:
         """Take Nova's own locks, if they are free, for one short step.
 
-        An operation that begins meanwhile needs one before it saves anything.
+        An operation that begins during the step then saves only after it.
         """
         instance = port.instance
         with self._interface_lock(
@@ -212,9 +212,9 @@ class Leftovers:
             yield
 
     def _remove_cache(self, dead: proof.Dead, port: Port) -> None:
-        # A later step may need the VIF, and only the cache may have it.
+        # The cache may have the only copy of the VIF. Save it for later steps.
         self._records.update(port.record, vif_json=jsonutils.dumps(port.vif))
-        with self._alone(port):
+        with self._try_locks(port):
             self._network_api.remove_cached_vif(
                 port.instance._context, port.instance, port.vif)
 
@@ -229,25 +229,25 @@ class Leftovers:
         self.unplug(port.record, port.vif)
 
     def _remove_metadata(self, dead: proof.Dead, port: Port) -> None:
-        with self._alone(port):
+        with self._try_locks(port):
             drop_device_metadata(dead, port.instance)
         self._driver.update_vif_metadata(port.instance, dead.port_id)
 
     def _remove_row(self, dead: proof.Dead, port: Port) -> None:
-        with self._alone(port):
+        with self._try_locks(port):
             ty.cast(objects.VirtualInterface, port.row).destroy()
 
     def _remove_vf(self, dead: proof.Dead, port: Port) -> None:
         requests, devices = port.pci()
-        # The tracker holds its lock across its calls to Placement.
+        # The tracker keeps its lock while it calls Placement. Do not wait.
         if lockutils.internal_fair_lock(
                 resource_tracker.COMPUTE_RESOURCE_SEMAPHORE).owner:
             raise plan.Wait(plan.Cause.QUEUED, 'The resource tracker is busy.')
         for device in devices:
             self._rt.unclaim_pci_devices(
                 port.instance._context, device, port.instance)
-        # After the device, as a reboot fails on one that has no request.
-        with self._alone(port):
+        # The request goes last: a reboot fails on a device that has none.
+        with self._try_locks(port):
             drop_pci_requests(dead, port.instance, requests)
 
     def _remove_allocation(self, dead: proof.Dead, port: Port) -> None:

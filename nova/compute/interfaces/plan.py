@@ -25,7 +25,8 @@ class Leftover(str, enum.Enum):
     NIC = 'nic'
     PLUG = 'plug'
     METADATA = 'metadata'
-    # Before the VF: a late event leaves a VF alone once its row is gone.
+    # The row goes before the VF is freed. Nova's handler of a re-sent event
+    # skips a VF with no row, and so cannot reset it under its next guest.
     ROW = 'row'
     VF = 'vf'
     ALLOCATION = 'allocation'
@@ -52,6 +53,7 @@ class Cause(str, enum.Enum):
 
 
 class Wait(Exception):
+    """The port must be left for a later visit."""
 
     def __init__(self, cause: Cause, detail: str = '') -> None:
         self.cause, self.detail = cause, detail
@@ -71,7 +73,7 @@ class Settings:
 
 
 def is_over_limit(records: Collection[vif_records.Record], limit: int) -> bool:
-    """Tell whether too many NICs lack a port that nobody has reported."""
+    """Tell whether too many ports are missing with no event or approval."""
     return 0 <= limit < sum(
         record.has_vif and record.proof in (None, proof.Proof.YOUNGER_PORT)
         for record in records if record.missing_since)
@@ -84,7 +86,7 @@ def operator_brake(settings: Settings) -> Cause | None:
 
 
 def brake(record: vif_records.Record, settings: Settings) -> Cause | None:
-    """Return why a pending port is only reported, if it is."""
+    """Return why a pending port may only be reported, or None if not."""
     if record.proof is None:
         return (Cause.UNPROVEN if record.missing_since
                 else Cause.UNFINISHED_REQUEST)
@@ -92,7 +94,7 @@ def brake(record: vif_records.Record, settings: Settings) -> Cause | None:
         return None
     if record.proof == proof.Proof.YOUNGER_PORT:
         if not record.missing_since:
-            # After a restart, the count of missing ports needs a sweep.
+            # The service has restarted. The limit is unknown until a sweep.
             return Cause.QUEUED
         if settings.over_limit:
             return operator_brake(settings) or Cause.LIMIT
@@ -106,7 +108,7 @@ def has_left(instance: objects.Instance | None, host: str) -> bool:
         instance.vm_state not in (vm_states.BUILDING, vm_states.RESIZED))
 
 
-def _in_state(instance: objects.Instance) -> Wait:
+def _wait_for_state(instance: objects.Instance) -> Wait:
     return Wait(Cause.SERVER_STATE, 'The server is %s.' % (
         instance.task_state or instance.vm_state))
 
@@ -115,10 +117,10 @@ def wait_for_instance(instance: objects.Instance, host: str) -> Wait | None:
     """Return why the instance must be left alone, if it must."""
     if instance is None:
         return Wait(Cause.QUEUED)
-    # With no host it is offloaded, and no other host will see to it.
+    # An instance with no host is offloaded, and this host cleans up for it.
     if (instance.task_state or instance.host not in (host, None) or
             instance.vm_state == vm_states.BUILDING):
-        return _in_state(instance)
+        return _wait_for_state(instance)
     return None
 
 
@@ -126,13 +128,14 @@ def steps(
     instance: objects.Instance, record: vif_records.Record,
     found: list[Leftover], attempts: int,
 ) -> tuple[list[Leftover], Wait | None]:
-    """Return a dead port's leftovers that can go now, and why others wait."""
+    """Return the leftovers that can be removed now, and why the rest wait."""
     first: list[Leftover] = [
         each for each in found if each in (Leftover.CACHE, Leftover.NIC)]
     if instance.vm_state in STATES_THAT_RESTORE_NICS:
-        return first, _in_state(instance)
+        return first, _wait_for_state(instance)
     if Leftover.NIC in found:
-        # ML2/OVS leaves the new plug of a deleted port in every VLAN.
+        # hooks.restoring() plugged the deleted port again. The ML2/OVS agent
+        # never tags such a plug, so it sees every VLAN: remove it at once.
         if record.plug_is_lent and Leftover.PLUG in found:
             first.append(Leftover.PLUG)
         # Even a willing guest takes some seconds.

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 
-"""Decide that a port is dead, for compute hosts and controllers alike.
+"""Decide that a port was deleted, for compute hosts and controllers alike.
 
 "Neutron does not have it" is no proof. A database that was restored from a
 backup says that of every healthy port made since.
@@ -38,8 +38,8 @@ class Proof(str, enum.Enum):
     APPROVAL = 'approval'
 
 
-# Stock Nova, or the attach, takes the NIC out on these. No option stops the
-# rest from following.
+# With these proofs Nova's own code removes the NIC, so no option or hold stops
+# the collector from removing the port's other leftovers.
 DIRECT = (Proof.EVENT, Proof.RECHECK, Proof.DETACH)
 
 
@@ -74,18 +74,19 @@ def younger_port_survives(
 ) -> bool:
     """Tell whether the port's absence is one that no restore can explain.
 
-    Say Q was created after P, and we saw P alive after that. Then any backup
-    that holds Q also holds P, unless P was really deleted.
+    Say port Q was created after this port, and Neutron then listed both. Any
+    backup that holds Q also holds this port, unless it was really deleted.
 
-    :param companions: when each of the ports was created that already existed
-        when this one was last seen alive
+    :param companions: the creation times, by id, of the ports that existed
+        when this one was last seen in Neutron
     """
     younger = [other for other, moment in companions.items()
                if moment >= created + CLOCK_SKEW]
     if not younger:
         return False
-    # One request, since a restore could fall between two.
+    # Ask about all in one request, since a restore could fall between two.
     listed = ports.among([port_id, *younger[:port_presence.BATCH_SIZE - 1]])
-    # Only an account that sees every project's ports is shown the host.
+    # A port could be merely hidden from our account. Neutron shows the host
+    # only to an account that sees every project's ports, so require that.
     return port_id not in listed and any(
         constants.BINDING_HOST_ID in port for port in listed.values())

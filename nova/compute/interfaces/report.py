@@ -7,9 +7,9 @@ The files are beside the VIF records:
 status.json      the last sweep, counters, and each port that waits
 ledger.jsonl     one line for each port that was collected
 last-sweep.json  the ports that the last sweep saw together
-hold             while it exists, only what an event or a request began goes on
+hold             while it exists, only the proofs in proof.DIRECT are acted on
 sweep-now        starts a sweep, and is removed
-approve.json     starts a sweep, and is removed. See Orders.
+approve.json     the same, with the port ids "ports" and "deleted": see Orders
 """
 
 from __future__ import annotations
@@ -86,7 +86,7 @@ class Report:
             self._path('sweep-now').unlink()
             orders = Orders()
         try:
-            # Renamed first, so that a newer approval is not removed unread.
+            # Rename first: the operator may write a new file while we read.
             self._path('approve.json').rename(taken)
         except FileNotFoundError:
             return orders

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 
-"""Release a dead port's share of Placement, and its accelerator request.
+"""Release a deleted port's share of Placement, and its accelerator request.
 
 What a deleted port asked for is lost with it. So instead of subtracting, this
 works out what the instance's other ports need, and releases the surplus on
@@ -37,8 +37,8 @@ CONF = nova.conf.CONF
 PORT_RESOURCE_PREFIXES = ('NET_BW_', 'NET_PACKET_RATE_')
 NEEDS = ('id', constants.RESOURCE_REQUEST, constants.BINDING_PROFILE)
 # When a port's QoS policy changes, Neutron raises the allocation first and
-# commits the port after. In between, that looks like surplus. So a surplus
-# must stay the same for this many seconds.
+# commits the port after. In between, the raise looks like a surplus. So a
+# surplus is released only once it has stayed the same for this many seconds.
 SETTLING_TIME = 5
 
 Amounts = ty.Dict[ty.Tuple[str, str], int]
@@ -75,7 +75,7 @@ def surplus(
     needed: collections.Counter = collections.Counter()
     for port in ports:
         for provider, resources in _needs(port):
-            # The port can name a provider of the instance's former host.
+            # After a move, the port may still name the old host's provider.
             provider = provider if provider in allocations else None
             for rc, amount in resources.items():
                 needed[provider, rc] += amount
@@ -85,7 +85,7 @@ def surplus(
 
 
 def _with_deadline(adapter: ty.Any) -> ty.Any:
-    """Copy the adapter of one of Nova's clients, which would wait for ever."""
+    """Return a copy of a client's adapter whose requests time out."""
     adapter = copy.copy(adapter)
     adapter.request = functools.partial(
         adapter.request, timeout=port_presence.DEADLINE)
@@ -172,8 +172,9 @@ class Resources:
         self, dead: proof.Dead, instance: objects.Instance,
         consumer: dict[str, ty.Any], amounts: Amounts,
     ) -> None:
-        # An attach has its allocation before it has a port. One that begins
-        # after this check changes the consumer generation, and fails our PUT.
+        # An attach allocates before it binds, which looks like a surplus. If
+        # it began before this check, we stop here. If it begins after, it
+        # changes the consumer generation, and Placement refuses our PUT.
         if not self._operations.is_quiet(instance.uuid):
             raise plan.Wait(plan.Cause.INTERFACE_BUSY)
         allocations = consumer['allocations']

@@ -27,7 +27,8 @@ LOG = logging.getLogger(__name__)
 
 Proof = proof.Proof
 
-# Seconds after a bind. A delete that the bind made Neutron retry has ended.
+# A user's delete begins, our bind updates the port, and Neutron retries the
+# delete, with no event. Allow it this many seconds after the bind to commit.
 LOOK_AFTER = 8
 
 
@@ -42,9 +43,9 @@ class Sweep:
         self._records = records
         self._ports = ports
         self._report = files
-        # By instance, the ports that have a row.
+        # By instance, the ports that have a virtual_interfaces row.
         self._rows: dict[str, set[str]] = {}
-        # When each port was bound that is still to be looked at.
+        # The bind time, instance and port of each attach that awaits look().
         self._binds: ty.Deque[tuple[float, str, str]] = collections.deque()
         self.last: dict[str, ty.Any] | None = None
 
@@ -66,7 +67,7 @@ class Sweep:
                 due.append((bound_at, record))
         if not due:
             return
-        # If older ports have gone too, it looks like a restore.
+        # List older ports too. If any is missing, Neutron may be restored.
         older = [record.port_id for record in self._records.all()
                  if record.port_id not in recent and record.has_vif and
                  not record.proof and not record.unplugged and
@@ -105,7 +106,7 @@ class Sweep:
         return departed
 
     def _record_rows(self, guests: set[str]) -> None:
-        """Also watch ports that were deleted before this host saw them."""
+        """Make a record for each row, to cover ports plugged by stock Nova."""
         for uuid in set(self._rows) - guests:
             self._rows.pop(uuid, None)
         for uuid in guests - set(self._rows):
@@ -125,7 +126,7 @@ class Sweep:
         for record in records:
             port_id, known = record.port_id, record.proof
             if port_id in listed:
-                self._exists(record, listed[port_id])
+                self._port_listed(record, listed[port_id])
                 continue
             if known not in proof.DIRECT and (port_id in orders.deleted or (
                     known and port_id in orders.past_limit)):
@@ -143,7 +144,7 @@ class Sweep:
             self._report.write_last_sweep(created)
         return len(records)
 
-    def _exists(
+    def _port_listed(
         self, record: vif_records.Record, port: port_presence.Port,
     ) -> None:
         if record.proof or record.missing_since:

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 
-"""Find the NIC of a VIF in a libvirt guest, and ask the guest for it."""
+"""Find a VIF's NIC in a libvirt guest, and ask the guest to release it."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ TRUNK_BRIDGE_PREFIX = 'tbr-'
 def guess_vif(
     row: objects.VirtualInterface, known: Iterable[network_model.VIF],
 ) -> network_model.VIF:
-    """Model a port of which only an id and a MAC are left.
+    """Build a VIF for a port of which only an id and a MAC are left.
 
     That is enough to find a tap, and to unplug plain and hybrid OVS, whose
     devices are named after the port. The rest is taken from another OVS port.
@@ -67,7 +67,7 @@ class NICs:
         self._host = host
         self._vif_driver = vif_driver
         self._device_events = device_events
-        # The driver holds each of these until its guest is destroyed.
+        # Weak, since the driver keeps each waiter until its guest is gone.
         self._waiters: ty.Any = weakref.WeakValueDictionary()
 
     def may_have(
@@ -81,8 +81,9 @@ class NICs:
             return True
         # The MAC counts too: the VIF's type may have changed since the plug.
         return any(
-            (_has_mac(device, vif) or self._fits(instance, [vif], device)) and
-            not self._fits(instance, others, device)
+            (_has_mac(device, vif) or
+             self._matches(instance, [vif], device)) and
+            not self._matches(instance, others, device)
             for inactive in (False, True)
             for device in _devices(guest, inactive))
 
@@ -93,10 +94,12 @@ class NICs:
         guest = self._host.get_guest(instance)
         for inactive in (True, False) if guest.is_active() else (True,):
             for device in _devices(guest, inactive):
-                # A macvtap NIC or a VF can fit the port that has replaced it.
-                # And a new NIC can get the alias of one that has just left.
-                if (not self._fits(instance, [vif], device) or
-                        self._fits(instance, others, device) or
+                # Skip a macvtap NIC or a VF that a living port matches too.
+                # Also skip if an operation began after we read the XML: the
+                # guest may have released the NIC, and an attach reused its
+                # alias for a healthy one.
+                if (not self._matches(instance, [vif], device) or
+                        self._matches(instance, others, device) or
                         not is_unchanged()):
                     continue
                 if inactive:
@@ -128,7 +131,7 @@ class NICs:
                 live=guest.is_active())
 
     def _ask_guest(self, guest: libvirt_guest.Guest, alias: str) -> None:
-        """Unlike detachDeviceFlags, this returns at once."""
+        """Request the unplug. Unlike detachDeviceFlags, this does not wait."""
         if (guest.uuid, alias) not in self._waiters:
             # Nobody waits on it. It keeps the driver from logging the guest's
             # answer as unexpected.
@@ -150,7 +153,7 @@ class NICs:
         except exception.InstanceNotFound:
             return None
 
-    def _fits(
+    def _matches(
         self, instance: objects.Instance, vifs: list[network_model.VIF],
         device: ty.Any,
     ) -> bool:
