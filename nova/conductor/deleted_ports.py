@@ -33,9 +33,8 @@ def _cached_vif(instance: objects.Instance, port_id: str | None) -> ty.Any:
 
 
 @activity.guard()
-def forget_on_event(
-    instances: dict[str, objects.Instance], events: list[dict[str, ty.Any]],
-) -> None:
+def forget_on_event(instances: dict[str, objects.Instance],
+                    events: list[dict[str, ty.Any]]) -> None:
     """In nova-api, handle the port deletes that no host will hear of."""
     ports = port_presence.Ports()
     for event in events:
@@ -87,9 +86,8 @@ def _forget_if_younger_port_survives(instance: objects.Instance) -> None:
                 _forget(dead, instance.uuid, instance._context, busy=True)
 
 
-def _forget(
-    dead: proof.Dead, instance_uuid: str, context: ty.Any, busy: bool = False,
-) -> None:
+def _forget(dead: proof.Dead, instance_uuid: str, context: ty.Any,
+            busy: bool = False) -> None:
     """:param busy: whether the task state is the caller's own"""
     instance = objects.Instance.get_by_uuid(
         context, instance_uuid, expected_attrs=['info_cache'])

@@ -34,9 +34,7 @@ class BatchingClient:
         about another port is answered too, at the price of a request.
     """
 
-    def __init__(
-        self, client: ty.Any, ports: Iterable[Resource] = (),
-    ) -> None:
+    def __init__(self, client: ty.Any, ports: Iterable[Resource] = ()) -> None:
         self._client = client
         self._ports = list(ports)
         # For each kind of resource: the ids of each request, and its reply.
@@ -46,10 +44,9 @@ class BatchingClient:
     def __getattr__(self, name: str) -> ty.Any:
         return getattr(self._client, name)
 
-    def _select(
-        self, kind: str, field: str, wanted: set[str],
-        ids_of: Callable[[Resource], set[str]], **filters: ty.Any,
-    ) -> list[Resource]:
+    def _select(self, kind: str, field: str, wanted: set[str],
+                ids_of: Callable[[Resource], set[str]],
+                **filters: ty.Any) -> list[Resource]:
         """List the resources whose field is in wanted, in Neutron's order.
 
         One port's ids always share a request, since only a single reply

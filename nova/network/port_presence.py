@@ -64,16 +64,14 @@ class Ports:
                 return False
             return True
 
-    def matching(
-        self, fields: Iterable[str], **filters: ty.Any,
-    ) -> dict[str, Port]:
+    def matching(self, fields: Iterable[str],
+                 **filters: ty.Any) -> dict[str, Port]:
         with self._neutron() as client:
             listing = client.list_ports(fields=list(fields), **filters)
         return {port['id']: port for port in listing['ports']}
 
-    def among(
-        self, port_ids: Iterable[str], fields: Iterable[str] = FIELDS,
-    ) -> dict[str, Port]:
+    def among(self, port_ids: Iterable[str],
+              fields: Iterable[str] = FIELDS) -> dict[str, Port]:
         """Return those of the ports that Neutron lists, by id."""
         ids = sorted(set(port_ids))
         found: dict[str, Port] = {}

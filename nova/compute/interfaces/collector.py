@@ -89,12 +89,11 @@ def _describe(port: leftovers.Port) -> dict[str, ty.Any]:
 
 class Collector:
 
-    def __init__(
-        self, host: str, driver: virt_driver.ComputeDriver,
-        records: vif_records.VIFRecords, ports: port_presence.Ports,
-        operations: activity.Operations, port_leftovers: leftovers.Leftovers,
-        files: report.Report,
-    ) -> None:
+    def __init__(self, host: str, driver: virt_driver.ComputeDriver,
+                 records: vif_records.VIFRecords, ports: port_presence.Ports,
+                 operations: activity.Operations,
+                 port_leftovers: leftovers.Leftovers,
+                 files: report.Report) -> None:
         self._host = host
         self._driver = driver
         self._records = records
@@ -208,17 +207,14 @@ class Collector:
                 chosen.append(record)
         return chosen
 
-    def _belongs_elsewhere(
-        self, record: vif_records.Record, instance: ty.Any, has_guest: bool,
-    ) -> bool:
+    def _belongs_elsewhere(self, record: vif_records.Record, instance: ty.Any,
+                           has_guest: bool) -> bool:
         # An offloaded instance has no host, so its deleted ports stay ours.
         return not has_guest and plan.has_left(instance, self._host) and not (
             instance and instance.host is None and record.proof)
 
-    def _collect(
-        self, record: vif_records.Record, instance: objects.Instance,
-        rows: dict[str, ty.Any], settings: plan.Settings,
-    ) -> None:
+    def _collect(self, record: vif_records.Record, instance: objects.Instance,
+                 rows: dict[str, ty.Any], settings: plan.Settings) -> None:
         progress = self._progress_of(record)
         port = self._leftovers.read(instance, record, rows)
         progress.about.update(_describe(port))
@@ -247,9 +243,8 @@ class Collector:
             return
         self._remove(dead, record, progress)
 
-    def _remove(
-        self, dead: proof.Dead, record: vif_records.Record, progress: Progress,
-    ) -> None:
+    def _remove(self, dead: proof.Dead, record: vif_records.Record,
+                progress: Progress) -> None:
         # Neutron may have taken long, so read the instance again.
         instance, rows = _load_instance(record.instance_uuid)
         wait = plan.wait_for_instance(instance, self._host)
@@ -274,9 +269,8 @@ class Collector:
             raise plan.Wait(Cause.QUEUED)
         self._report_removal(dead, instance, progress)
 
-    def _report_removal(
-        self, dead: proof.Dead, instance: objects.Instance, progress: Progress,
-    ) -> None:
+    def _report_removal(self, dead: proof.Dead, instance: objects.Instance,
+                        progress: Progress) -> None:
         released = [kind.value for kind in Leftover
                     if kind in progress.released]
         LOG.info('Cleaned up after deleted port %s (proof: %s): %s',
@@ -292,10 +286,8 @@ class Collector:
             with activity.guard():
                 report.record_action(self._host, instance, dead)
 
-    def _unplug_departed(
-        self, record: vif_records.Record, instance: ty.Any,
-        settings: plan.Settings,
-    ) -> None:
+    def _unplug_departed(self, record: vif_records.Record, instance: ty.Any,
+                         settings: plan.Settings) -> None:
         """Unplug a port, deleted or not, whose guest has left this host."""
         brake = plan.operator_brake(settings)
         if brake and record.proof not in proof.DIRECT:

@@ -50,11 +50,10 @@ TICK = 10
 
 class InterfaceHooks:
 
-    def __init__(
-        self, host: str, driver: virt_driver.ComputeDriver,
-        network_api: neutron.API, rt: resource_tracker.ResourceTracker,
-        events: ty.Any, interface_lock: Callable[..., ty.ContextManager],
-    ) -> None:
+    def __init__(self, host: str, driver: virt_driver.ComputeDriver,
+                 network_api: neutron.API,
+                 rt: resource_tracker.ResourceTracker, events: ty.Any,
+                 interface_lock: Callable[..., ty.ContextManager]) -> None:
         self._driver = driver
         self._rt = rt
         self._events = events
@@ -148,9 +147,8 @@ class InterfaceHooks:
         self._collecting.wake()
 
     @contextlib.contextmanager
-    def handling_event(
-        self, instance: objects.Instance, port_id: str,
-    ) -> Iterator[None]:
+    def handling_event(self, instance: objects.Instance,
+                       port_id: str) -> Iterator[None]:
         """Surround Nova's handler of network-vif-deleted, which goes first."""
         with self.operation('event', instance):
             self._record_event(instance, port_id)
@@ -199,11 +197,10 @@ class InterfaceHooks:
             yield
             on_failure.pop_all()
 
-    def bind_failed(
-        self, context: nova_context.RequestContext, instance: objects.Instance,
-        port_id: str | None, allocation: dict[str, ty.Any] | None,
-        pci_device: objects.PciDevice | None,
-    ) -> None:
+    def bind_failed(self, context: nova_context.RequestContext,
+                    instance: objects.Instance, port_id: str | None,
+                    allocation: dict[str, ty.Any] | None,
+                    pci_device: objects.PciDevice | None) -> None:
         """If the port is gone, undo the claims and raise PortNotFound."""
         gone = False
         with activity.guard():

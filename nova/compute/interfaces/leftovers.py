@@ -86,10 +86,8 @@ def _editing_field(instance: objects.Instance, field: str) -> Iterator[ty.Any]:
         copy.save(expected_task_state=[instance.task_state])
 
 
-def drop_pci_requests(
-    dead: proof.Dead, instance: objects.Instance,
-    request_ids: ty.Collection[str] = (),
-) -> None:
+def drop_pci_requests(dead: proof.Dead, instance: objects.Instance,
+                      request_ids: ty.Collection[str] = ()) -> None:
     with _editing_field(instance, 'pci_requests') as copy:
         for request in list(getattr(copy.pci_requests, 'requests', [])):
             if (request.requester_id == dead.port_id or
@@ -132,10 +130,8 @@ class Leftovers:
         self._resources = port_resources
         self._interface_lock = interface_lock
 
-    def read(
-        self, instance: objects.Instance, record: vif_records.Record,
-        rows: dict[str, objects.VirtualInterface],
-    ) -> Port:
+    def read(self, instance: objects.Instance, record: vif_records.Record,
+             rows: dict[str, objects.VirtualInterface]) -> Port:
         vifs: dict[str, ty.Any] = dict.fromkeys(rows)
         vifs.update((vif['id'], vif) for vif in instance.get_network_info())
         vifs.update(
@@ -177,9 +173,8 @@ class Leftovers:
         self._require_quiet(port.instance.uuid)
         getattr(self, '_remove_' + kind.value)(dead, port)
 
-    def unplug(
-        self, record: vif_records.Record, vif: network_model.VIF,
-    ) -> None:
+    def unplug(self, record: vif_records.Record,
+               vif: network_model.VIF) -> None:
         """Unplug a VIF, unless another plugged port has the same tap name."""
         # Taps and bridges are named after the start of the port's id.
         name = record.port_id[:network_model.NIC_NAME_LEN - len('tap')]

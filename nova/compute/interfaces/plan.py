@@ -124,10 +124,9 @@ def wait_for_instance(instance: objects.Instance, host: str) -> Wait | None:
     return None
 
 
-def steps(
-    instance: objects.Instance, record: vif_records.Record,
-    found: list[Leftover], attempts: int,
-) -> tuple[list[Leftover], Wait | None]:
+def steps(instance: objects.Instance, record: vif_records.Record,
+          found: list[Leftover],
+          attempts: int) -> tuple[list[Leftover], Wait | None]:
     """Return the leftovers that can be removed now, and why the rest wait."""
     first: list[Leftover] = [
         each for each in found if each in (Leftover.CACHE, Leftover.NIC)]

@@ -51,9 +51,8 @@ class Dead:
     proof: Proof
 
 
-def judge(
-    ports: port_presence.Ports, port_id: str, proof: str | None,
-) -> Dead | None:
+def judge(ports: port_presence.Ports, port_id: str,
+          proof: str | None) -> Dead | None:
     """Ask Neutron now. A port that it shows is alive, whatever the proof."""
     if proof is None or ports.exists(port_id):
         return None
@@ -68,10 +67,9 @@ def creation_times(
         for port_id, port in listed.items() if port.get('created_at')}
 
 
-def younger_port_survives(
-    ports: port_presence.Ports, port_id: str, created: float,
-    companions: Mapping[str, float],
-) -> bool:
+def younger_port_survives(ports: port_presence.Ports, port_id: str,
+                          created: float,
+                          companions: Mapping[str, float]) -> bool:
     """Tell whether the port's absence is one that no restore can explain.
 
     Say port Q was created after this port, and Neutron then listed both. Any

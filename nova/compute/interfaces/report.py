@@ -49,9 +49,8 @@ class Orders:
     deleted: frozenset[str] = frozenset()
 
 
-def record_action(
-    host: str, instance: objects.Instance, dead: proof.Dead,
-) -> None:
+def record_action(host: str, instance: objects.Instance,
+                  dead: proof.Dead) -> None:
     """Say in the instance's list of events that a NIC went, and why."""
     # An action is known by its request id, so this one needs its own.
     context = nova_context.get_admin_context()

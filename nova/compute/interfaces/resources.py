@@ -67,10 +67,8 @@ def _needs(
         yield placed if isinstance(placed, str) else None, request['resources']
 
 
-def surplus(
-    allocations: dict[str, ty.Any], held: Amounts,
-    ports: ty.Iterable[port_presence.Port],
-) -> Amounts:
+def surplus(allocations: dict[str, ty.Any], held: Amounts,
+            ports: ty.Iterable[port_presence.Port]) -> Amounts:
     """Return how much more is held than these ports need."""
     needed: collections.Counter = collections.Counter()
     for port in ports:
@@ -99,10 +97,9 @@ def _checked(response: ty.Any) -> ty.Any:
 
 class Resources:
 
-    def __init__(
-        self, placement: report.SchedulerReportClient,
-        ports: port_presence.Ports, operations: activity.Operations,
-    ) -> None:
+    def __init__(self, placement: report.SchedulerReportClient,
+                 ports: port_presence.Ports,
+                 operations: activity.Operations) -> None:
         self._placement = placement
         self._ports = ports
         self._operations = operations
@@ -143,9 +140,8 @@ class Resources:
             self._subtract(dead, instance, consumer, spare)
         self._seen.pop(key, None)
 
-    def release_accelerator(
-        self, dead: proof.Dead, instance: objects.Instance, arq_uuid: str,
-    ) -> None:
+    def release_accelerator(self, dead: proof.Dead, instance: objects.Instance,
+                            arq_uuid: str) -> None:
         """Release the port's Cyborg request, and the one unit that it has."""
         # There is no user's token here, and Nova has no account for Cyborg.
         client = cyborg.get_client(nova_context.RequestContext(
@@ -168,10 +164,8 @@ class Resources:
                 dead, instance, consumer, {(provider, rc): 1 for rc in held})
         _checked(adapter.delete(client.ARQ_URL, params={'arqs': arq_uuid}))
 
-    def _subtract(
-        self, dead: proof.Dead, instance: objects.Instance,
-        consumer: dict[str, ty.Any], amounts: Amounts,
-    ) -> None:
+    def _subtract(self, dead: proof.Dead, instance: objects.Instance,
+                  consumer: dict[str, ty.Any], amounts: Amounts) -> None:
         # An attach allocates before it binds, which looks like a surplus. If
         # it began before this check, we stop here. If it begins after, it
         # changes the consumer generation, and Placement refuses our PUT.

@@ -34,11 +34,9 @@ LOOK_AFTER = 8
 
 class Sweep:
 
-    def __init__(
-        self, driver: virt_driver.ComputeDriver,
-        records: vif_records.VIFRecords, ports: port_presence.Ports,
-        files: report.Report,
-    ) -> None:
+    def __init__(self, driver: virt_driver.ComputeDriver,
+                 records: vif_records.VIFRecords, ports: port_presence.Ports,
+                 files: report.Report) -> None:
         self._driver = driver
         self._records = records
         self._ports = ports
@@ -144,9 +142,8 @@ class Sweep:
             self._report.write_last_sweep(created)
         return len(records)
 
-    def _port_listed(
-        self, record: vif_records.Record, port: port_presence.Port,
-    ) -> None:
+    def _port_listed(self, record: vif_records.Record,
+                     port: port_presence.Port) -> None:
         if record.proof or record.missing_since:
             if self._records.update(record, proof=None, missing_since=None):
                 LOG.info('Neutron has port %s after all', record.port_id,

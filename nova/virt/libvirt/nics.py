@@ -26,9 +26,8 @@ CONF = nova.conf.CONF
 TRUNK_BRIDGE_PREFIX = 'tbr-'
 
 
-def guess_vif(
-    row: objects.VirtualInterface, known: Iterable[network_model.VIF],
-) -> network_model.VIF:
+def guess_vif(row: objects.VirtualInterface,
+              known: Iterable[network_model.VIF]) -> network_model.VIF:
     """Build a VIF for a port of which only an id and a MAC are left.
 
     That is enough to find a tap, and to unplug plain and hybrid OVS, whose
@@ -60,20 +59,17 @@ def _devices(guest: libvirt_guest.Guest, inactive: bool) -> list[ty.Any]:
 class NICs:
     """The libvirt driver's side of the VIF methods of ComputeDriver."""
 
-    def __init__(
-        self, host: libvirt_host.Host,
-        vif_driver: libvirt_vif.LibvirtGenericVIFDriver, device_events: ty.Any,
-    ) -> None:
+    def __init__(self, host: libvirt_host.Host,
+                 vif_driver: libvirt_vif.LibvirtGenericVIFDriver,
+                 device_events: ty.Any) -> None:
         self._host = host
         self._vif_driver = vif_driver
         self._device_events = device_events
         # Weak, since the driver keeps each waiter until its guest is gone.
         self._waiters: ty.Any = weakref.WeakValueDictionary()
 
-    def may_have(
-        self, instance: objects.Instance, vif: network_model.VIF,
-        others: list[network_model.VIF],
-    ) -> bool:
+    def may_have(self, instance: objects.Instance, vif: network_model.VIF,
+                 others: list[network_model.VIF]) -> bool:
         guest = self._guest(instance)
         if guest is None:
             return False
@@ -120,9 +116,8 @@ class NICs:
                     addresses.add(dev.source_dev)
         return addresses
 
-    def set_metadata(
-        self, instance: objects.Instance, metadata: ty.Any,
-    ) -> None:
+    def set_metadata(self, instance: objects.Instance,
+                     metadata: ty.Any) -> None:
         guest = self._guest(instance)
         if guest is not None:
             # The driver's own updates reach only one of the two definitions.
@@ -153,10 +148,8 @@ class NICs:
         except exception.InstanceNotFound:
             return None
 
-    def _matches(
-        self, instance: objects.Instance, vifs: list[network_model.VIF],
-        device: ty.Any,
-    ) -> bool:
+    def _matches(self, instance: objects.Instance,
+                 vifs: list[network_model.VIF], device: ty.Any) -> bool:
         """Tell whether one of the VIFs describes the device."""
         if device.root_name not in ('interface', 'hostdev'):
             return False
