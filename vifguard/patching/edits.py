@@ -467,3 +467,5 @@ class Step:
     edits: ty.Tuple[ty.Union[Edit, AddLine], ...] = ()
     #: Whether the rules of Nova's stable branches allow it.
     stable: bool = False
+    #: Whether it must apply to bare Nova, and pass, with no other step.
+    alone: bool = False
