@@ -38,7 +38,7 @@ _LOCK = '''
         # The mark tells it that a detach or an attach has run since the event.
         instance = instance.obj_clone()
         instance.info_cache.network_info.insert(
-            0, network_model.VIF(late=True, **vif))
+            0, network_model.VIF(late=True, **copy.deepcopy(vif)))
         event = objects.InstanceExternalEvent(
             instance_uuid=instance.uuid, name='network-vif-deleted',
             tag=vif['id'], status='completed', data={})
@@ -61,7 +61,7 @@ _ATTACH = """
 
 _LOCK_CREATED_PORT = """
     # An attach by network has only now learned which port to lock.
-    with contextlib.ExitStack() if port_id else self._interface_lock(
+    with contextlib.nullcontext() if port_id else self._interface_lock(
             context, instance, network_info[0]['id']):
     """
 
@@ -103,7 +103,7 @@ _HANDLER = """
 _DROP_FROM_CACHE = """
     # A late event has no batch behind it, so it may wait.
     with (lockutils.lock('refresh_cache-%s' % instance.uuid) if
-          vif.get_meta('late') else contextlib.ExitStack()):
+          vif.get_meta('late') else contextlib.nullcontext()):
         self.network_api.remove_cached_vif(context, instance, vif)
     """
 

@@ -112,6 +112,24 @@ class DeletedPortTest(test.NoDBTestCase):
         self.assert_removed()
         self.assertEqual({}, self.compute._deferred_vifs)
 
+    def test_event_is_not_lost_if_the_holder_lets_go_as_it_is_refused(self):
+        holder = self.compute._interface_lock(
+            self.context, self.load(), uuids.port)
+        holder.__enter__()
+
+        def let_go_and_refuse(*args, **kwargs):
+            holder.__exit__(None, None, None)
+            raise lockutils.AcquireLockFailedException('interface')
+
+        with mock.patch.object(lockutils, 'lock', let_go_and_refuse):
+            self.handle_event()
+        self.deliver_casts()
+        self.assert_removed()
+
+    def test_only_the_copy_that_is_cast_is_marked_late(self):
+        self.handle_late_event()
+        self.assertIsNone(self.vif.get_meta('late'))
+
     def test_removal_keeps_a_port_that_was_attached_meanwhile(self):
         self.stored = [self.vif]
         stale = self.load()
