@@ -171,10 +171,18 @@ class InterfaceHooks:
             self.prove(uuid, port_id, Proof.EVENT)
         for vif in instance.get_network_info():
             if vif['id'] == port_id and (record is None or record.proof):
-                # The collector may have freed the VF before this event came.
-                # 'late' makes Nova's handler check before it resets the VF.
-                vif['meta']['late'] = (
-                    vif.get_meta('late') or leftovers.is_vf(vif))
+                # The collector may have been at this port before its event.
+                vif['meta']['maybe_freed'] = leftovers.is_vf(vif)
+
+    def vf_may_be_reused(self, context: nova_context.RequestContext,
+                         vif: network_model.VIF) -> bool:
+        """Tell whether an unplug could reset a VF under its next guest."""
+        if not vif.get_meta('maybe_freed'):
+            return False
+        # The collector deletes the row before it frees the VF.
+        with activity.guard():
+            return not objects.VirtualInterface.get_by_uuid(context, vif['id'])
+        return True
 
     @activity.guard()
     def _end_plug_wait(self, instance: objects.Instance, port_id: str) -> None:

@@ -2,7 +2,8 @@
 
 """The collector, and its hooks in the compute manager and the controllers.
 
-No hook skips or replaces what Nova does.
+No hook skips or replaces what Nova does, but for the unplug of a VF that the
+collector has freed already.
 """
 
 from __future__ import annotations
@@ -87,6 +88,11 @@ def _operations() -> tuple[e.Edit, ...]:
         e.Wrap(c.MANAGER, 'ComputeManager.external_instance_event',
                e.Call('self._process_instance_vif_deleted_event'),
                'with self.interfaces.handling_event(instance, event.tag):'),
+        e.Insert(c.MANAGER, c.EVENT_HANDLER,
+                 before=e.Call('self._remove_deleted_vif'), code="""
+            if self.interfaces.vf_may_be_reused(context, vif):
+                return
+            """),
         *(e.Insert(c.MANAGER, f'ComputeManager.{name}_instance',
                    before=e.START, code='self.interfaces.restoring(instance)')
           for name in ('resume', 'unrescue')),

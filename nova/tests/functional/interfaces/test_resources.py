@@ -5,6 +5,7 @@ from unittest import mock
 import ddt
 import fixtures
 from neutronclient.common import exceptions as neutron_client_exc
+from oslo_concurrency import lockutils
 from oslo_serialization import jsonutils
 from oslo_utils import uuidutils
 
@@ -367,6 +368,16 @@ class PCITest(ResourcesBase):
         self.assert_no_trace(port)
         self.assert_healthy(new)
         self.assert_pci_claims(2)
+
+    def test_second_event_for_a_vf_does_not_wait_for_the_cache(self):
+        # Keep the collector away, so that only Nova's handler can act.
+        with self.manager.interfaces.operation('test', self.instance()):
+            self.manager.interfaces.prove(
+                self.server['id'], self.kept['id'], 'event')
+            with lockutils.lock('refresh_cache-%s' % self.server['id']):
+                self.delete_port(self.kept)
+                cached = self.instance().get_network_info()
+        self.assertEqual([self.neighbour['id']], [vif['id'] for vif in cached])
 
     def test_event_that_comes_after_the_collector_spares_the_next_user(self):
         port = self.attach(self.neutron.add_port(**self.sriov()))
