@@ -1,5 +1,5 @@
 # Patch one compute host, then the rest a tenth at a time, then the controllers
-# one by one. Any failure ends the roll-out. See docs/deploying.md.
+# one by one. Any failure ends the roll-out. See docs/installing.md.
 - name: Roll out the fix for zombie NICs to compute hosts
   hosts: "{{ vifguard_hosts | default('nova_compute') }}"
   become: true

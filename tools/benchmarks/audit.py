@@ -191,7 +191,7 @@ def main() -> int:
         parser.error(f'the targets start at {SIZES[0]} domains')
     for program in ('libvirtd', 'ovsdb-server', 'saslpasswd2'):
         if not daemons.find(program):
-            parser.error(f'{program} is not installed; see docs/audit.md')
+            parser.error(f'{program} is not installed; see docs/testing.md')
     print('| Hosts | Domains each | Zombies | Seconds | CPU seconds | MiB | '
           'Listings | Confirmations |\n' + '|--:' * 8 + '|')
     met = []

@@ -2,7 +2,7 @@
 
 """Read ledger.jsonl, in which nova-compute notes each port it removed.
 
-docs/monitoring.md has the format. Unknown keys are ignored.
+docs/operating.md has the format. Unknown keys are ignored.
 """
 
 import dataclasses

@@ -2,7 +2,7 @@
 
 """Read status.json, in which nova-compute describes itself.
 
-docs/monitoring.md has the format. Unknown keys are ignored.
+docs/operating.md has the format. Unknown keys are ignored.
 """
 
 import dataclasses
