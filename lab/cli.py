@@ -117,7 +117,7 @@ def parser() -> argparse.ArgumentParser:
     bench = add('bench', 'time stock and patched Nova, in turns')
     bench.add_argument(
         '--rounds', type=int, choices=range(1, 51), default=4, metavar='1-50',
-        help='turns for each Nova (default: 4); 1 gives no intervals')
+        help='turns for each Nova (default: 4)')
     bench.add_argument(
         '--only', choices=('one-nic', 'many-nics'), help='one of its parts')
     for name, purpose in (

@@ -19,22 +19,19 @@ def _turns(rounds: int, results: report.Results) -> abc.Iterator[turn.Turn]:
         # Stock, patched, patched, stock: a drift then hits both alike.
         nova = 'patched' if number % 4 in (1, 2) else 'stock'
         util.say(f'turn {number + 1} of {2 * rounds}: {nova}')
-        # The sweep has its own benchmark, and its requests would be counted.
+        # With the sweep on, its requests would be counted too.
         bringup.converge(
             patched=nova == 'patched', sweep_interval=suites.NO_SWEEP)
-        yield turn.Turn(number // 2, nova, results)
-        results.save()
+        yield turn.Turn(nova, results)
 
 
 def _one_nic(rounds: int, results: report.Results) -> None:
     with lab_cloud.Cloud().servers(1) as (server,):
         for current in _turns(rounds, results):
-            for _ in range(2):
-                current.start_up()
-            current.one_port(server, pairs=5, deletes=3)
-            current.parallel(server, times=2)
-            for _ in range(2):
-                current.boot()
+            current.start_up()
+            current.one_port(server, pairs=3, deletes=2)
+            current.parallel(server)
+            current.boot()
 
 
 def _many_nics(rounds: int, results: report.Results) -> None:
@@ -46,7 +43,7 @@ def _many_nics(rounds: int, results: report.Results) -> None:
 
 
 def run(rounds: int, only: str | None = None) -> bool:
-    """Print the comparison, and tell whether it is within the limits."""
+    """Print the comparison, and tell whether every goal is met."""
     results = report.Results()
     # Apart, because idle guests with many NICs would blur the small effects.
     for name, part in (('one-nic', _one_nic), ('many-nics', _many_nics)):

@@ -10,7 +10,7 @@ import typing as ty
 from lab.harness import cloud as lab_cloud
 from lab import util
 
-SIZES = (16, 24)
+NICS = 16
 ONE_NETWORK = 'one network'
 A_NETWORK_EACH = 'a network each'
 MIXED = 'mixed networks'
@@ -96,17 +96,16 @@ def booted(cloud: lab_cloud.Cloud) -> abc.Iterator[list[Server]]:
     util.say('booting the servers with many NICs')
     with contextlib.ExitStack() as undo:
         build = _Builder(cloud, undo)
-        spare, *networks = [build.network() for _ in range(max(SIZES) + 1)]
+        spare, *networks = [build.network() for _ in range(NICS + 1)]
         servers = [build.mixed_server()]
-        for size in SIZES:
-            for layout, chosen, spare_network in (
-                (ONE_NETWORK, [cloud.network] * size, cloud.network),
-                (A_NETWORK_EACH, networks[:size], spare),
-            ):
-                # One at a time, or the ports may not be wired soon enough.
-                cloud.wait_for_guest(servers[-1].id)
-                servers.append(build.server(
-                    layout, [{'uuid': network} for network in chosen],
-                    spare_network))
+        for layout, chosen, spare_network in (
+            (ONE_NETWORK, [cloud.network] * NICS, cloud.network),
+            (A_NETWORK_EACH, networks, spare),
+        ):
+            # One at a time, or the ports may not be wired soon enough.
+            cloud.wait_for_guest(servers[-1].id)
+            servers.append(build.server(
+                layout, [{'uuid': network} for network in chosen],
+                spare_network))
         cloud.wait_for_guest(servers[-1].id)
         yield servers

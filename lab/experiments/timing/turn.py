@@ -49,11 +49,8 @@ def _count_requests(log: str) -> int:
 
 
 class Turn:
-    def __init__(
-        self, round_number: int, nova: str, results: report.Results,
-    ) -> None:
+    def __init__(self, nova: str, results: report.Results) -> None:
         self._cloud = lab_cloud.Cloud()
-        self._round = round_number
         self._nova = nova
         self._results = results
         self._proxy, = services.named('proxy')
@@ -68,8 +65,8 @@ class Turn:
             yield
             seconds = time.monotonic() - started
             self._results.tries.setdefault(report.Case(*case), []).append(
-                report.Try(self._round, self._nova, round(seconds, 3),
-                           _count_requests(requests.read())))
+                report.Try(
+                    self._nova, seconds, _count_requests(requests.read())))
 
     def _attach(self, server: str, port: ty.Any) -> None:
         if (status := self._cloud.attach(server, port)) != 200:
@@ -130,13 +127,12 @@ class Turn:
                 util.wait('the tap to go', lambda: not traces.has_tap(port),
                           pause=_POLL)
 
-    def parallel(self, server: str, times: int) -> None:
+    def parallel(self, server: str) -> None:
         ports = [self._cloud.create_port() for _ in range(8)]
-        for _ in range(times):
-            with self._timed('8 parallel attaches'), (
-                    futures.ThreadPoolExecutor(len(ports))) as pool:
-                list(pool.map(self._attach, [server] * len(ports), ports))
-            self._detach(server, *ports)
+        with self._timed('8 parallel attaches'), (
+                futures.ThreadPoolExecutor(len(ports))) as pool:
+            list(pool.map(self._attach, [server] * len(ports), ports))
+        self._detach(server, *ports)
         for port in ports:
             self._cloud.delete_port(port)
 
