@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 
-"""What the audit talks to, for its tests and its benchmark."""
+"""Stand-ins for what the audit talks to."""
 
 import collections
 from http import server as http_server
@@ -92,7 +92,6 @@ class Cloud(fixtures.Fixture):
         # By the start of a path: the (status, body) to answer with.
         self.overrides = {}
         self.requests = []
-        self._index = None
 
         httpd = _Server(('127.0.0.1', 0), _Handler)
         httpd.cloud = self
@@ -111,10 +110,6 @@ class Cloud(fixtures.Fixture):
             'auth': {
                 'auth_url': f'{self.url}/v3', 'user_id': 'admin',
                 'password': PASSWORD, 'project_id': 'admin'}}}})
-
-    def freeze(self):
-        """Index the ports, which must not change from here on."""
-        self._index = self._build_index()
 
     def _build_index(self):
         index = collections.defaultdict(list)
@@ -146,7 +141,7 @@ class Cloud(fixtures.Fixture):
         if url.path == '/v2.0/ports':
             fields = query.pop('fields')
             [(field, values)] = query.items()
-            index = self._index or self._build_index()
+            index = self._build_index()
             return 200, {'ports': [
                 self._view(port, fields)
                 for value in values for port in index[field, value]]}
@@ -176,8 +171,7 @@ class Cloud(fixtures.Fixture):
             'type': f'{kind}NotFound', 'message': 'Not found', 'detail': ''}}
 
     def _server(self, key):
-        index = self._index or self._build_index()
-        for port in index['device_id', key]:
+        for port in self._build_index()['device_id', key]:
             return 200, {'server': {
                 'name': 'named-by-nova', 'OS-EXT-STS:vm_state': 'active',
                 'OS-EXT-STS:task_state': None,

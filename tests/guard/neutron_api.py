@@ -3,7 +3,7 @@
 """Neutron's real API, policy, ML2 and database, in this process.
 
 It starts once. Callers are described by the headers that keystonemiddleware
-would have set. The benchmark uses this too.
+would have set.
 """
 
 import atexit
@@ -105,7 +105,7 @@ def start():
 
 
 @contextlib.contextmanager
-def recorded_queries(note=lambda: None):
+def recorded_queries(note):
     """Yield a list that gains one note for each database query."""
     queries = []
 
