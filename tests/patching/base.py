@@ -66,7 +66,8 @@ STEPS = (
         files=(HELPER, NOTE, 'nova/tests/new/__init__.py'),
         edits=(
             e.Import(MANAGER, 'from nova.compute import helper'),
-            e.Wrap(MANAGER, 'Manager.work', e.Return(), 'with helper.lock():'),
+            e.Wrap(MANAGER, 'Manager.work', e.Call('utils.work'),
+                   'with helper.lock():'),
             e.Remove(TEST, 'test_kept'))),
     e.Step('sweep', files=(SWEEPER,), edits=(
         e.AddMember(HELPER, 'lock', 'def unlock():\n    pass'),

@@ -144,10 +144,11 @@ class EditsTest(base.TestCase):
         self.check(e.Rename('', 'A.one', 'a.Old', 'b.New'), 'a.Old', 'b.New')
 
     def test_replace(self):
-        self.check(e.Replace('', 'A.one', e.Return(), 'go()'),
-                   'return 1', 'go()')
-        self.check(e.Replace('', 'A.one', e.Return(), ''),
-                   '        return 1\n', '')
+        old = "self.x = 'é', a.Old"
+        self.check(e.Replace('', 'A.one', e.Assign('self.x'), 'go()'),
+                   old, 'go()')
+        self.check(e.Replace('', 'A.one', e.Assign('self.x'), ''),
+                   f'        {old}\n', '')
 
     def test_replace_mock(self):
         text = "def f():\n    use(patch(\n        'a.b', x=1), patch('c'))\n"
@@ -181,7 +182,7 @@ class EditsTest(base.TestCase):
     def test_a_name_must_match_exactly_once(self):
         for edit, words in (
             (e.Wrap('', 'A.two', e.Call('go'), 'if x:'), 'A.two, found 2'),
-            (e.Wrap('', 'A.two', e.Return(), 'if x:'), 'A.two, found 0'),
+            (e.Wrap('', 'A.two', e.Call('no'), 'if x:'), 'A.two, found 0'),
             (e.Remove('', 'A.three'), 'A.three, found 0'),
             (e.Rename('', 'A', 'go', 'x'), 'go in A, found 2'),
         ):

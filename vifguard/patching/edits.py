@@ -64,12 +64,6 @@ class Assign(Anchor):
             source.dotted(node) == self.name)
 
 
-@dataclasses.dataclass(frozen=True)
-class Return(Anchor):
-    def matches(self, node: ast.AST) -> bool:
-        return isinstance(node, ast.Return)
-
-
 class Edge(enum.Enum):
     START = 'after the docstring'
     END = 'after the last statement'
