@@ -8,9 +8,10 @@ import sys
 
 from lab import paths
 from lab import util
+from tools import pins
 from vifguard import errors
 
-_LOCK = paths.SOURCE / 'requirements.txt'
+_LOCK = paths.CACHE / 'locks/lab.txt'
 _LIBVIRT = ('libvirt.py', 'libvirtmod.cpython-311-x86_64-linux-gnu.so')
 
 
@@ -24,8 +25,9 @@ def _python() -> str:
 
 
 def ensure() -> pathlib.Path:
-    folder = paths.CACHE / f'venv-{util.digest(_LOCK)}'
     with util.locked(paths.CACHE / 'venv.lock'):
+        pins.unpack(_LOCK.parent)
+        folder = paths.CACHE / f'venv-{util.digest(_LOCK)}'
         if not util.stamp_of(folder):
             util.say('installing OpenStack from PyPI')
             with util.building(folder, folder.name):

@@ -1,7 +1,11 @@
 # SPDX-License-Identifier: Apache-2.0
 
+import pathlib
+
+import fixtures
 import testtools
 
+from tools import pins
 from tools import stock
 from tools import suites
 from vifguard.patching import tree
@@ -18,9 +22,20 @@ class ReleasesTest(testtools.TestCase):
         self.assertEqual(list(range(tree.OLDEST, tree.NEWEST + 1)), list(rows))
         for release, (version, matrix, *pythons) in rows.items():
             self.assertIn(matrix, pythons)
-            self.assertIn(
-                f'nova=={version}',
-                (folder / f'nova-{release}.txt').read_text().split())
+            self.assertIn(f'nova=={version}', pins.locks()[f'nova-{release}'])
+
+
+class PinsTest(testtools.TestCase):
+
+    def test_a_changed_lock_changes_no_other(self):
+        folder = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
+        before = pins.locks()
+        pins.unpack(folder)
+        new = ['a==1', "b==2 ; python_version >= '3.13'"]
+        (folder / 'lab.txt').write_text('\n'.join(['# A header.', *new]))
+        self.patch(pins, 'TABLE', folder / 'table')
+        pins.pack(folder)
+        self.assertEqual({**before, 'lab': new}, pins.locks())
 
 
 class PassesOnStockTest(testtools.TestCase):
