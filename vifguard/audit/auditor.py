@@ -25,8 +25,8 @@ from vifguard.audit import switch
 from vifguard.audit import text
 from vifguard import errors
 
-# A healthy attach leaves a port without its NIC for as long as Neutron keeps
-# Nova busy. At the default pace this many waits outlast Nova's RPC timeout.
+# An attach binds the port, and adds the NIC only after more calls to Neutron.
+# This many waits of the default --settle (5 s) match Nova's RPC timeout.
 _SLOW_WAITS = 12
 
 _NO_WITNESS = (
@@ -43,7 +43,7 @@ class Report:
     plugs: int = 0
     findings: list[model.Finding] = dataclasses.field(default_factory=list)
     notes: list[str] = dataclasses.field(default_factory=list)
-    # Why the findings may not be all, or were not all deleted.
+    # Why the findings may be incomplete, or why a --delete failed.
     failures: list[str] = dataclasses.field(default_factory=list)
 
     def fail(self, reason: str) -> None:
@@ -62,9 +62,9 @@ class Auditor:
     bindings: binding_checks.Bindings
     settle: float
     progress: Callable[[str], None]
-    # Whether the user's options lead to another machine.
+    # Whether --connect or --ovsdb names another machine.
     remote: bool = False
-    # Entered for each wait between two looks.
+    # Wraps each sleep, so that a fleet audit can read another host meanwhile.
     idle: Callable[[], ty.ContextManager[None]] = contextlib.nullcontext
     report: Report = dataclasses.field(default_factory=Report)
 
@@ -89,7 +89,7 @@ class Auditor:
             report.notes.append(
                 f'Neutron knows no host {text.cause(self.me.name)}, so '
                 f'servers and ports that have moved away were not looked for.')
-        del host, look  # Before the second look doubles the memory.
+        del host, look  # Free their memory before the next look.
 
         report.findings = _spare_fragile_nics(sorted(
             self._lasting(suspects), key=lambda each: (
@@ -116,7 +116,8 @@ class Auditor:
                 self.ovsdb = None
                 self.report.notes.append(f'{exc} Audited without OVS.')
             else:
-                self.ovsdb_required = True  # It may not vanish midway.
+                # OVSDB has answered once, so a later silence is an error.
+                self.ovsdb_required = True
         return host_view.Host(guests, plugs)
 
     def _suspects(
@@ -137,7 +138,7 @@ class Auditor:
         return suspects
 
     def _lasting(self, suspects: set[model.Finding]) -> set[model.Finding]:
-        """Drop the suspects that were an operation in flight."""
+        """Keep the suspects that outlast an attach, detach or move."""
         slow = {each for each in suspects if each.slow}
         suspects = suspects - slow
         for waits in range(_SLOW_WAITS, 1, -1):
@@ -171,7 +172,8 @@ class Auditor:
             if each.problem in _DELETABLE}
         if not leftovers or self.ovsdb is None:
             return
-        # A domain may have been defined while Neutron was answering.
+        # Read the host again: while we waited for Neutron, Nova may have
+        # defined a domain that uses one of these OVS ports.
         for plug in self._read_host().unused_plugs():
             index = leftovers.get((plug.name, plug.port_id))
             if index is None:
@@ -181,23 +183,24 @@ class Auditor:
                 if (findings[index].problem is model.Problem.OVS_STALE and
                         not self._is_still_stale(plug, self.ovsdb)):
                     continue
-                # The OVS port last: it is how the next audit finds the rest.
+                # Remove the OVS port last. If a device cannot be removed, the
+                # next audit finds it again only through that port.
                 devices.remove(plug)
                 self.ovsdb.remove(plug)
             except errors.Error as exc:
                 self.report.fail(
                     f'Did not delete {text.cause(plug.name)}. {exc}')
                 if isinstance(exc, deadline.Expired):
-                    return  # Each of the others would wait as long.
+                    return  # OVSDB hangs, so the rest would time out too.
             else:
                 findings[index] = dataclasses.replace(
                     findings[index], deleted=True)
 
     def _is_still_stale(self, plug: model.Plug, ovsdb: switch.Switch) -> bool:
-        """Ask again: unlike a deleted port, this one may be in use.
+        """Check again that the port is on another host, before a delete.
 
-        With one host's libvirt and another's OVSDB, every healthy port of
-        that OVSDB looks stale.
+        The port still exists, so a mistake would cut off a guest. Given host
+        A's libvirt and host B's OVSDB, all of B's healthy ports look stale.
         """
         if self.remote:
             raise errors.Error(
@@ -215,7 +218,7 @@ class Auditor:
 
 
 def _spare_fragile_nics(findings: list[model.Finding]) -> list[model.Finding]:
-    """Hold back a reboot that would cost the same server a working NIC."""
+    """Add a warning to each remedy whose reboot would lose a working NIC."""
     fragile = {each.server: each.port for each in findings if each.fragile}
     return [
         dataclasses.replace(each, advice=(

@@ -2,8 +2,8 @@
 
 """Find ports and guests that a move has left on different hosts.
 
-Neutron alone cannot tell these from a move that is running, or waiting its
-turn. So Nova is asked about each suspect's server.
+In Neutron these look the same as a migration that is running or queued. So
+Nova is asked whether the server is busy.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ class Bindings:
 
     def _idle_server(self, uuid: str) -> nova_api.Server | None:
         if self.obstacle:
-            return None  # Each request could take the whole timeout.
+            return None  # Nova failed once. Do not wait for it again.
         try:
             server = self._nova.server(uuid)
         except nova_api.Unavailable as exc:
@@ -111,8 +111,8 @@ def _guest_elsewhere(guest: model.Guest, other: str) -> model.Finding:
     return model.Finding(
         model.Problem.GUEST_ELSEWHERE, guest.uuid, '', '', guest.domain,
         guest.name, f'Running guest whose ports are on {other}.',
-        # If a move failed half-way, this may be the only copy. Nova finds an
-        # evacuated guest's files by its definition.
+        # If a move failed half-way, this may be the only copy. Do not advise
+        # undefine: Nova needs the domain to find an evacuated guest's files.
         advice=(
             f'Only if it also runs on {other}, end this copy: virsh destroy '
             f'{shlex.quote(guest.domain)}. After an evacuation, nova-compute '

@@ -135,7 +135,7 @@ class Audit(lister.Lister):
         if _is_fleet(args):
             args.ovsdb = args.ovsdb or 'none'
         if isinstance(self.app.stdout, io.TextIOWrapper):
-            # A server's name need not fit the locale.
+            # The locale may be unable to encode a server's name.
             self.app.stdout.reconfigure(errors='backslashreplace')
 
         self._reports: output.Reports = {}
@@ -143,11 +143,12 @@ class Audit(lister.Lister):
             columns, rows = self.take_action(args)
         finally:
             if args.formatter == 'prometheus':
-                # After an error too, or the last run's figures would stand.
+                # Write even after an error. Otherwise Prometheus would keep
+                # reporting the previous run's figures.
                 self.app.stdout.write(output.metrics(self._reports))
         reports = self._reports.values()
         failed = any(report.failures for report in reports)
-        # A bare header or [] would read as a clean host.
+        # After a failure print no empty list, which would mean a clean host.
         if args.formatter != 'prometheus' and (
                 rows or not (failed or args.formatter == 'table')):
             plugin: ty.Any = self._formatter_plugins[args.formatter]
@@ -171,7 +172,8 @@ class Audit(lister.Lister):
     ) -> tuple[tuple[str, ...], list[list[str]]]:
         args = parsed_args
         columns = output.FLEET_COLUMNS if _is_fleet(args) else output.COLUMNS
-        # Checked now: cliff would ignore it, or object after --delete.
+        # Check -c now. cliff would ignore an unknown column, or reject it only
+        # after --delete has acted.
         chosen = output.chosen_columns(args, columns)
         progress = output.Progress(
             self.app.stderr, bool(self.app.options.verbose_level))

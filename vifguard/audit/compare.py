@@ -28,6 +28,8 @@ _CHECK_OWNER = (
 
 
 class _Attachment(ty.NamedTuple):
+    """A guest's NIC and its port's id, which is '' if nothing names it."""
+
     guest: model.Guest
     nic: model.Nic
     port_id: str
@@ -66,14 +68,17 @@ class Look:
         self.ports = api.ports_of(guest.uuid for guest in self.guests)
         self.owned = _group(self.ports, 'device_id')
         self._attachments = self._identify_nics()
+        # The NICs that match none of their server's ports in Neutron.
         self._strays = [
             each for each in self._attachments
             if not any(port['id'] == each.port_id
                        for port in self.owned[each.guest.uuid])]
+        # The ports of those NICs and of unused OVS ports, if they exist.
         self._others = api.ports_by_id(
             {each.port_id for each in self._strays if each.port_id} |
             {plug.port_id for plug in self._plugs})
-        # Without the host's name, "on another host" means nothing.
+        # Unless Neutron knows our name for this host, every port would seem to
+        # be bound to another host.
         self.knows_host = not (self.ports or self._others) or me.confirm(
             [*self.ports, *self._others.values()])
 
@@ -84,7 +89,8 @@ class Look:
             for nic in guest.nics:
                 port_id = self._host.port_of(guest, nic, ports)
                 if port_id:
-                    # Bonded VFs share a MAC: offer the next one another port.
+                    # Bonded VFs share a MAC. Move this port to the end, so
+                    # that the next VF matches a different one.
                     ports.sort(key=lambda port: port['id'] == port_id)
                     named.append(_Attachment(guest, nic, port_id))
                 elif nic.stem or nic.passthrough:
@@ -99,9 +105,13 @@ class Look:
             for guest, nic in nameless]
 
     def is_believable(self, ovsdb: switch.Switch | None) -> bool:
-        """Tell whether this is the host's Neutron, seen as an admin."""
+        """Tell whether a port that Neutron does not show is really missing.
+
+        Another cloud's Neutron, or an account that is no admin, would hide
+        healthy ports too. So require admin-only data about this host.
+        """
         if not (self._attachments or self._plugs or self.ports):
-            return True  # There is nothing to be wrong about.
+            return True  # There is no NIC or port to report.
         if _shows_binding([*self.ports, *self._others.values()]):
             return True
         rest = set(self._host.guests) - {guest.uuid for guest in self.guests}
@@ -112,8 +122,8 @@ class Look:
         return self._has_agent_witness(ovsdb)
 
     def _has_agent_witness(self, ovsdb: switch.Switch | None) -> bool:
-        # Another cloud may have a host of this name. So unless this cloud's
-        # Nova gave us the name, an agent vouches only for a drained host.
+        # Another cloud may have an agent on a host of the same name. So trust
+        # an agent only if this cloud's Nova lists the host, or it has no NICs.
         if not self._me.listed and any(
                 guest.nics for guest in self._host.guests.values()):
             return False
@@ -141,7 +151,8 @@ class Look:
         plug = self._host.plug_of(each.port_id)
         if plug is None or plug.server != each.guest.uuid:
             return model.Wiring.UNKNOWN
-        # With no guest behind it, a living port may be cut off too.
+        # The switch may cut off a stopped guest's healthy port too, so only
+        # CONNECTED says anything about a NIC that is not live.
         if each.nic.live or plug.wiring is model.Wiring.CONNECTED:
             return plug.wiring
         return model.Wiring.UNKNOWN
@@ -160,7 +171,7 @@ class Look:
                         f'Cut it off now: ovs-vsctl set Port '
                         f'{shlex.quote(plug.name)} tag={dead} vlan_mode=trunk '
                         f'trunks={dead}. Then set [os_vif_ovs] isolate_vif.'),
-                    # The agent may be on its way to the server's own port.
+                    # If the port exists, the OVS agent may be about to tag it.
                     slow=each not in self._strays)
 
     def stray_nics(self) -> Iterator[model.Finding]:
@@ -185,7 +196,8 @@ class Look:
     def _missing_port(self, stray: _Attachment) -> model.Finding:
         """Tell a deleted port from one that Neutron's database has lost.
 
-        A delete reaches the switch. A restore from a backup does not.
+        On a delete, OVN or the OVS agent disconnects the OVS port. After a
+        restore from a backup nobody tells them, so it stays connected.
         """
         nic, wiring = stray.describe(), self._wiring(stray)
         remove = (
@@ -251,7 +263,7 @@ class Look:
                     model.Problem.VNIC_TYPE_DIFFERS,
                     f'{each.describe()} of type {each.nic.kind}, whose port '
                     f'has the vnic_type {port["binding:vnic_type"]}.',
-                    # Neutron keeps the type of a port that is bound.
+                    # Neutron will not change the vnic_type of a bound port.
                     advice=(
                         f'Do not reboot. Run openstack port unset --host '
                         f'{port["id"]}, then openstack port set --vnic-type '
@@ -311,7 +323,7 @@ class Look:
         if self.knows_host:
             here = [port for port in self.ports if self._me.holds(port)]
         else:
-            # Go by where the ports of running guests are bound.
+            # Take the host's name from the bindings of its live NICs' ports.
             live = {
                 each.port_id for each in self._attachments if each.nic.live}
             here = [port for port in self.ports if port['id'] in live]

@@ -34,7 +34,7 @@ def start(function: Callable[[], T]) -> futures.Future[T]:
 
 
 def call(function: Callable[[], T], seconds: float, peer: str) -> T:
-    """Return the function's result, or blame the peer for the wait."""
+    """Return the function's result, or raise Expired naming the peer."""
     future = start(function)
     if not futures.wait([future], seconds).done:
         raise Expired(f'{peer} did not answer within {seconds:g} s.')

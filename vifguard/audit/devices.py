@@ -10,7 +10,7 @@ from vifguard import errors
 
 
 def remove(plug: model.Plug) -> None:
-    """Remove what is left of them. A representor or a socket has none."""
+    """Remove an OVS port's tap or hybrid plug, if it has either."""
     stem = model.port_stem(plug.port_id)
     remover = {'qvo' + stem: _remove_hybrid, 'tap' + stem: _remove_tap}.get(
         plug.name)

@@ -23,7 +23,7 @@ from vifguard import errors
 
 # From this version on, Nova also lists the hosts of a cell that is down.
 _HEADERS = {'OpenStack-API-Version': 'compute 2.69'}
-# Anything else could change the meaning of an address, or of ssh's arguments.
+# A name goes into a URI and ssh's arguments, so allow no special characters.
 _HOST_NAME = re.compile(r'\w[\w.-]*', re.ASCII)
 
 
@@ -78,7 +78,7 @@ def audit(
         try:
             with turns:
                 each = make_auditor(host)
-                # Or a fleet with suspects on every host would mostly sleep.
+                # Let another host be read while this one sleeps between looks.
                 each.idle = give_up_turn
                 return each.run((), delete=False)
         except ImportError:

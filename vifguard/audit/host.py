@@ -68,7 +68,7 @@ class Host:
     ) -> str:
         """Return the id of a NIC's port, or '' if nothing names it.
 
-        The MAC is the last resort, since a new port may have a dead one's.
+        The MAC is tried last, since a new port may reuse a deleted one's.
 
         :param ports: Neutron ports that may be this NIC's
         """

@@ -43,7 +43,7 @@ class Hypervisor:
             raise errors.Error(f'Cannot read {peer}: {cause}')
 
     def _decline_prompt(self, wanted: list[object], opaque: None) -> int:
-        """Like Nova, give nothing: libvirt asks for what auth.conf lacks."""
+        """Refuse, as Nova does, any credential that auth.conf lacks."""
         self._lacks_credentials = bool(wanted)
         return -1 if wanted else 0
 
@@ -113,9 +113,9 @@ def _parse(
 def _merge_nics(
     roots: dict[bool, ElementTree.Element],
 ) -> tuple[model.Nic, ...]:
-    """Pair each live NIC with its persistent twin.
+    """Match the NICs of the live XML with those of the persistent XML.
 
-    Not by device: the names that libvirt picks are in the live XML only.
+    Device names cannot be used: those that libvirt picks are live only.
     """
     nics: dict[tuple[str, str, int], model.Nic] = {}
     for live, root in roots.items():

@@ -38,10 +38,11 @@ class Identity:
         return self._confirmed
 
     def holds(self, port: neutron.Port) -> bool:
+        """Tell whether the port's active binding is on this host."""
         return same_host(self.name, port.get('binding:host_id') or '')
 
     def has_left(self, port: neutron.Port) -> bool:
-        """Tell whether a port is on another host, and in no move with us."""
+        """Tell whether a port is on another host, with no binding here."""
         if (not port.get('binding:host_id') or self.holds(port) or
                 neutron.is_migrating(port)):
             return False

@@ -21,7 +21,7 @@ from vifguard.audit import ovsdb
 from vifguard.audit import settings
 from vifguard.audit import switch
 
-# They log the failures that we report, at length and unmasked.
+# Silenced: they repeat the errors that we report, without masking passwords.
 _LIBRARY_LOGGERS = (
     'keystoneauth', 'keystoneauth1', 'neutronclient', 'openstack',
     'oslo_config', 'urllib3')
@@ -97,4 +97,4 @@ def many_hosts(
 
 
 def _no_progress(message: str) -> None:
-    """A fleet's progress is counted in hosts."""
+    """Ignore one host's progress, since a fleet audit counts whole hosts."""

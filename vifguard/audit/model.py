@@ -41,7 +41,7 @@ class Nic(ty.NamedTuple):
 
     @property
     def passthrough(self) -> bool:
-        """Tell a VF or a socket, which Nova need not name after its port."""
+        """True for a VF or a socket, which need not be named after a port."""
         return self.kind in ('hostdev', 'direct', 'vdpa', 'vhostuser')
 
 
@@ -52,7 +52,7 @@ class Guest(ty.NamedTuple):
     name: str
     running: bool
     nics: tuple[Nic, ...]
-    # From Nova's metadata, which may lag behind the NICs either way.
+    # From Nova's domain metadata, which may miss a new port or keep an old.
     port_ids: tuple[str, ...]
     # Paused by libvirt and not by its owner, as in a migration or a suspend.
     held: bool = False
@@ -65,7 +65,7 @@ class Wiring(enum.Enum):
     CUT_OFF = enum.auto()
     # The OVS agent has given it no VLAN, so it is in all of them.
     UNTAGGED = enum.auto()
-    # The port has no device, or neither has left a mark on its bridge.
+    # The port has no device, or neither OVN nor the agent marks its bridge.
     UNKNOWN = enum.auto()
 
 
@@ -132,14 +132,15 @@ class Finding:
     device: str
     name: str = dataclasses.field(compare=False)
     detail: str = dataclasses.field(compare=False)
-    # Tells a port that stayed disowned from one detached twice in a row.
+    # Two detaches of a port could each be caught with no device_id. The port's
+    # revision then differs, so they do not pass for one lasting problem.
     revision: int | None = None
     deleted: bool = False
     # In place of the problem's usual remedy.
     advice: str = dataclasses.field(default='', compare=False)
     # Whether a slow but healthy operation can look like this.
     slow: bool = dataclasses.field(default=False, compare=False)
-    # Whether the NIC carries traffic, though Nova would not make it again.
+    # Whether the NIC works now, but a hard reboot would drop it.
     fragile: bool = dataclasses.field(default=False, compare=False)
 
     @property

@@ -47,9 +47,9 @@ def _explained() -> Iterator[None]:
             "Cannot ask Neutron: the reply is not Neutron's. Check the "
             "endpoint.")
     except Exception as exc:
-        # A listing's query is long enough to crowd out the cause.
+        # Cut the URL's long query, or the shortened message has no cause.
         cause = text.cause(re.sub(r'\?\S{80,}', '', str(exc)) or exc)
-        # Unchained, or --debug would show the password in a URL.
+        # Drop the original error, or --debug would show a URL's password.
         raise errors.Error(f'Cannot ask Neutron: {cause}') from None
 
 
@@ -70,7 +70,7 @@ class Neutron:
         return self._list('binding:host_id', sorted(hosts), _BRIEF_FIELDS)
 
     def ports_by_id(self, port_ids: Iterable[str]) -> dict[str, Port]:
-        """A listing leaves ports out silently: confirm() each that it does."""
+        """List the ports. Call confirm() before believing one is missing."""
         return {
             port['id']: port for port in self._list('id', sorted(port_ids))}
 
@@ -80,7 +80,7 @@ class Neutron:
         try:
             return dict(self._client.show_port(port_id)['port'])
         except neutron_exc.PortNotFoundClient:
-            # Not its parent, NotFound: a proxy or a wrong URL gives that too.
+            # Do not catch any 404: a proxy or a wrong URL gives one too.
             return None
         except Exception as exc:
             raise errors.Error(

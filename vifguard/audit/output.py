@@ -63,7 +63,7 @@ def rows(
 
 
 def stacked_rows(reports: Reports, columns: Sequence[str]) -> list[list[str]]:
-    """Return the same as STACKED_COLUMNS, which fit a terminal."""
+    """Return rows() folded into STACKED_COLUMNS, to fit a terminal."""
     def stack(width: int, *values: str) -> str:
         return '\n'.join(
             textwrap.fill(each, width, break_on_hyphens=False)
@@ -87,7 +87,7 @@ def metrics(reports: Reports) -> str:
             each.problem for each in report.findings if not each.deleted)
         counts += [
             ({'host': host, 'problem': problem.value}, found[problem])
-            # A zero would call a host clean that could not be judged.
+            # Omit the zeros of a host that failed: they would say it is clean.
             for problem in (found if report.failures else model.Problem)]
     outcomes = [
         ({'host': host}, int(not report.failures))

@@ -48,7 +48,8 @@ class Switch:
         plugs = []
         for row in interfaces:
             if row['ofport'] == _NO_DEVICE:
-                # The agent passes over such a port, even when it is deleted.
+                # The OVS agent ignores a port with no device, so its VLAN does
+                # not show whether Neutron has deleted it.
                 wiring.pop(row['name'], None)
             ids = dict(row['external_ids'][1])
             # os-vif stamps its ports with vm-uuid and libvirt with vm-id.

@@ -72,6 +72,7 @@ def named(pending: Ports, arguments: ty.Sequence[str]) -> Ports:
 
 
 def over_the_limit(pending: Ports) -> Ports:
+    """Return the ports that orphaned_interface_limit holds back."""
     return [port for port in pending if port.cause == causes.LIMIT]
 
 
@@ -98,7 +99,10 @@ def _unread_approval(folder: pathlib.Path) -> ty.Dict[str, ty.List[str]]:
 
 
 def leave(folder: pathlib.Path, ports: Ports, as_proof: bool) -> None:
-    """Lift the limit for these ports and, if asked, declare them deleted."""
+    """Add the ports to approve.json, for nova-compute's next sweep.
+
+    :param as_proof: declare them deleted, besides lifting the limit for them.
+    """
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         # Without the lock, two commands could both read approve.json, and the

@@ -23,6 +23,8 @@ _RESTART = "nova-compute started before Nova's files last changed. Restart it."
 
 @dataclasses.dataclass(frozen=True)
 class Files:
+    """Whether Nova's files on disk have the fix."""
+
     state: str
     message: str
     part: ty.Optional[str] = None
