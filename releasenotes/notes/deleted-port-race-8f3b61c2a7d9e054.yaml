@@ -3,9 +3,9 @@ fixes:
   - |
     A port that was deleted while it was being attached could leave a NIC in
     the guest, with no API to show or remove it. An attach now ends with one
-    more request to Neutron. If its port is gone, the attach fails, and the
-    guest is asked for the NIC in the background. Any other answer leaves the
-    attach standing.
+    more request to Neutron. If its port is gone, the API answers 404, after
+    the usual ``instance.interface_attach.end`` notification, and nova detaches
+    the NIC in the background. Any other answer leaves the attach standing.
 
     As for any deleted port, the removal is not retried, and the port's PCI
     device and placement allocation stay with the instance. Detaching a port

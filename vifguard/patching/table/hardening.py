@@ -90,7 +90,7 @@ def _operations() -> tuple[e.Edit, ...]:
                'with self.interfaces.handling_event(instance, event.tag):'),
         e.Insert(c.MANAGER, c.EVENT_HANDLER,
                  before=e.Call('self._remove_deleted_vif'), code="""
-            if self.interfaces.vf_may_be_reused(context, vif):
+            if self.interfaces.vf_may_be_reused(context, vifs[0]):
                 return
             """),
         *(e.Insert(c.MANAGER, f'ComputeManager.{name}_instance',

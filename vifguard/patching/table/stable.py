@@ -12,8 +12,11 @@ from vifguard.patching import edits as e
 from vifguard.patching.table import common as c
 from vifguard.patching.table import stable_tests
 
+REMOVAL = 'ComputeManager._remove_deleted_vif'
+
 _STATE = """
-    # The VIFs of deleted ports whose event found the interface lock taken.
+    # Ports being hot-plugged, and deleted VIFs that wait for their lock.
+    self._hot_plugs = set()
     self._deferred_vifs = {}
     """
 
@@ -28,6 +31,7 @@ _LOCK = '''
                 acquired = True
                 yield
         finally:
+            self._hot_plugs.discard(port_id)
             vif = acquired and self._deferred_vifs.pop(key, None)
             if vif:
                 self._send_vif_deleted_event(context, instance, vif)
@@ -72,32 +76,33 @@ _DETACH = """
 
 # The rest of Nova's handler becomes the body of _remove_deleted_vif.
 _HANDLER = """
-        vifs = (vif for vif in network_info if vif['id'] == deleted_vif_id)
-        vif = next(vifs, None)
-        if vif is None:
+        vifs = [vif for vif in network_info if vif['id'] == deleted_vif_id]
+        if not vifs:
             return
+        if deleted_vif_id in self._hot_plugs:
+            # The attach may stall, and a move would fail on the cached port.
+            self.network_api.remove_cached_vif(context, instance, vifs[0])
         # Waiting for the lock would hold up the other events of the batch.
         # Leave the VIF for its holder, who sends the event again on release.
-        self._deferred_vifs[instance.uuid, vif['id']] = vif
+        self._deferred_vifs[instance.uuid, deleted_vif_id] = vifs[0]
         try:
             with self._interface_lock(
-                    context, instance, vif['id'], blocking=False):
-                self._deferred_vifs.pop((instance.uuid, vif['id']), None)
-                # A detach deletes the row and then frees the VF. Unplugging
-                # that VF now would reset it under the guest that has it next.
-                profile = vif.get('profile') or {}
-                if vif.get_meta('late') and profile.get('pci_slot'):
-                    if not objects.VirtualInterface.get_by_uuid(
-                            context, vif['id']):
-                        return
-                self._remove_deleted_vif(
-                    context, instance, vif['id'], network_info)
+                    context, instance, deleted_vif_id, blocking=False):
+                self._deferred_vifs.pop((instance.uuid, deleted_vif_id), None)
+                self._remove_deleted_vif(context, instance, deleted_vif_id)
         except lockutils.AcquireLockFailedException:
-            # The NIC can wait, but a move would fail on the cached port.
-            self.network_api.remove_cached_vif(context, instance, vif)
+            LOG.debug('Deferred the event of port %s', deleted_vif_id)
 
-    def _remove_deleted_vif(self, context, instance, deleted_vif_id,
-                            network_info):
+    def _remove_deleted_vif(self, context, instance, deleted_vif_id):
+        network_info = instance.info_cache.network_info
+    """
+
+_SPARE_FREED_VF = """
+    # A detach deletes the record and then frees the VF, so an
+    # unplug now could reset the VF under its next guest.
+    if (vif.get_meta('late') and profile.get('pci_slot') and not
+        objects.VirtualInterface.get_by_uuid(context, vif['id'])):
+        return
     """
 
 _DROP_FROM_CACHE = """
@@ -136,13 +141,14 @@ def steps(release: int) -> tuple[e.Step, ...]:
     return (
         e.Step('reproducer', stable=True, files=(stable_tests.REPRODUCER,)),
         e.Step('race', stable=True, files=(
-            'nova/tests/unit/compute/test_deleted_ports.py',
+            stable_tests.UNIT_TESTS,
             c.NOTES + 'deleted-port-race-8f3b61c2a7d9e054.yaml',
-        ), edits=(*_fix(), *stable_tests.edits(release))))
+        ), edits=(*_fix(release), *stable_tests.edits(release))))
 
 
-def _fix() -> tuple[e.Edit, ...]:
+def _fix(release: int) -> tuple[e.Edit, ...]:
     attach = 'ComputeManager.attach_interface'
+    hot_plug = e.Call('self.driver.attach_interface')
     return (
         e.AddMember(c.NETWORK_API, 'API._show_port', _NETWORK_API),
         e.Import(c.MANAGER, 'from oslo_concurrency import lockutils'),
@@ -152,12 +158,19 @@ def _fix() -> tuple[e.Edit, ...]:
         e.Rename(c.MANAGER, attach, 'exception.Invalid',
                  'exception.Invalid, exception.PortNotFound'),
         e.ReplaceBody(c.MANAGER, attach, _ATTACH),
-        e.Wrap(c.MANAGER, c.ATTACH, e.Call('self.driver.attach_interface'),
-               _LOCK_CREATED_PORT),
+        e.Wrap(c.MANAGER, c.ATTACH, hot_plug, _LOCK_CREATED_PORT),
+        e.Insert(c.MANAGER, c.ATTACH, before=hot_plug,
+                 code="self._hot_plugs.add(network_info[0]['id'])"),
         e.ReplaceBody(c.MANAGER, 'ComputeManager.detach_interface', _DETACH),
         e.Split(c.MANAGER, c.EVENT_HANDLER, e.Assign('network_info'),
                 _HANDLER),
-        e.Replace(c.MANAGER, 'ComputeManager._remove_deleted_vif',
+        e.Insert(c.MANAGER, REMOVAL, after=e.Assign('profile'),
+                 code=_SPARE_FREED_VF),
+        e.Replace(c.MANAGER, REMOVAL,
                   e.Call('neutron.update_instance_cache_with_nw_info'),
                   _DROP_FROM_CACHE),
+        # Before 34, Nova drops the entry without waiting for the guest.
+        *[e.Replace(c.MANAGER, c.EVENT_HANDLER, e.Call('LOG.debug'), """
+            self.network_api.remove_cached_vif(context, instance, vifs[0])
+            """)] * (release < 34),
     )

@@ -11,6 +11,7 @@ from vifguard.patching.table import common as c
 
 REPRODUCER = (
     'nova/tests/functional/regressions/test_port_deleted_during_attach.py')
+UNIT_TESTS = 'nova/tests/unit/compute/test_deleted_ports.py'
 COMPUTE_TESTS = 'nova/tests/unit/compute/test_compute.py'
 
 
@@ -31,6 +32,9 @@ def edits(release: int) -> tuple[e.Edit, ...]:
                     self.neutron.delete_port(self.port_id)
                     self._send_event(self._load_server())
                     detaches_meanwhile.append(detach.call_count)
+                    # A move that began now would fail on a cached port.
+                    cached = self._load_server().get_network_info()
+                    self.assertNotIn(vif['id'], [v['id'] for v in cached])
 
                 detach, detaches_meanwhile = mock.Mock(), []
                 self._before(self.manager.driver, 'detach_interface', detach)
@@ -62,6 +66,10 @@ def _tests_of_the_handler(release: int) -> ty.Iterator[e.Edit]:
     left_in_cache = {handler: '[vif1]',
                      handler + '_not_implemented_error': '[]'}
     if release < 34:  # These drop the cache entry before the detach fails.
+        yield e.Rename(
+            UNIT_TESTS, 'DeletedPortTest.'
+            'test_cache_after_the_guest_has_refused_every_detach',
+            'self.assertIn', 'self.assertNotIn')
         left_in_cache[handler + '_instance_not_found'] = '[]'
         left_in_cache['test_external_instance_event_with_exception'] = '[vif1]'
     for name, left in left_in_cache.items():

@@ -100,7 +100,6 @@ class DeletedPortTest(test.NoDBTestCase):
         def fail(*args):
             for instance in (self.load(), self.load()):
                 self.handle_event(instance)
-            self.assertEqual([self.other], self.stored)
             self.detach.assert_not_called()
             self.cast.assert_not_called()
             raise test.TestingException()
@@ -111,6 +110,21 @@ class DeletedPortTest(test.NoDBTestCase):
         self.deliver_casts()
         self.assert_removed()
         self.assertEqual({}, self.compute._deferred_vifs)
+
+    def test_cache_after_the_guest_has_refused_every_detach(self):
+        def detach_meets_event(*args):
+            self.handle_event()
+            raise test.TestingException()
+
+        self.patch(
+            self.compute, '_detach_interface', side_effect=detach_meets_event)
+        self.assertRaises(test.TestingException, self.compute.detach_interface,
+                          self.context, self.load(), uuids.port)
+        self.detach.side_effect = exception.NovaException
+        self.deliver_casts()
+        self.detach.assert_called_once()
+        # A user can repeat the detach only while the VIF is cached.
+        self.assertIn(self.vif, self.stored)
 
     def test_event_is_not_lost_if_the_holder_lets_go_as_it_is_refused(self):
         holder = self.compute._interface_lock(
