@@ -8,5 +8,6 @@ fixes:
     the NIC in the background. Any other answer leaves the attach standing.
 
     As for any deleted port, the removal is not retried, and the port's PCI
-    device and placement allocation stay with the instance. Detaching a port
-    before deleting it remains the supported order.
+    device and placement allocation stay with the instance. A delete just after
+    the attach can still leave its NIC. Detaching a port before deleting it
+    remains the supported order.

@@ -196,7 +196,7 @@ class Wrap(Edit):
 
 @dataclasses.dataclass(frozen=True)
 class Catch(Edit):
-    """Give the 'try' around a statement a new first handler."""
+    """Give the 'try' around a statement a first handler, or a 'finally'."""
 
     where: str
     anchor: Anchor
@@ -208,7 +208,8 @@ class Catch(Edit):
             [node for node in ast.walk(file.scope(self.where))
              if isinstance(node, ast.Try) and inner in node.body],
             f'try around {self.anchor} in {self.where}')
-        at = source.last_line(node.body[-1])
+        is_last = self.code.lstrip().startswith('finally:')
+        at = source.last_line(node if is_last else node.body[-1])
         return file.splice(at, at, file.format(self.code, file.indent(node)))
 
 

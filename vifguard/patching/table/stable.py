@@ -31,7 +31,6 @@ _LOCK = '''
                 acquired = True
                 yield
         finally:
-            self._hot_plugs.discard(port_id)
             vif = acquired and self._deferred_vifs.pop(key, None)
             if vif:
                 self._send_vif_deleted_event(context, instance, vif)
@@ -55,8 +54,7 @@ _ATTACH = """
         vif = self._attach_interface(
             context, instance, network_id, port_id, requested_ip, tag)
 
-    # The event of a port that was deleted meanwhile may be lost, or may
-    # have been handled before there was a cached VIF or a NIC to remove.
+    # The event of a port deleted meanwhile may be lost or come too early.
     if self.network_api.is_port_deleted(context, vif['id']):
         self._send_vif_deleted_event(context, instance, vif)
         raise exception.PortNotFound(port_id=vif['id'])
@@ -158,6 +156,10 @@ def _fix(release: int) -> tuple[e.Edit, ...]:
         e.Rename(c.MANAGER, attach, 'exception.Invalid',
                  'exception.Invalid, exception.PortNotFound'),
         e.ReplaceBody(c.MANAGER, attach, _ATTACH),
+        e.Catch(c.MANAGER, c.ATTACH, hot_plug, """
+            finally:
+                self._hot_plugs.discard(network_info[0]['id'])
+            """),
         e.Wrap(c.MANAGER, c.ATTACH, hot_plug, _LOCK_CREATED_PORT),
         e.Insert(c.MANAGER, c.ATTACH, before=hot_plug,
                  code="self._hot_plugs.add(network_info[0]['id'])"),

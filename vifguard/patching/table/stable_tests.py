@@ -47,7 +47,29 @@ def edits(release: int) -> tuple[e.Edit, ...]:
                 self.assertEqual([0], detaches_meanwhile)
                 self._assert_outcome()
             """),
+        *(_test_of_a_refusal() if release >= 34 else ()),
         *_tests_of_the_lock(), *_tests_of_the_handler(release))
+
+
+def _test_of_a_refusal() -> ty.Iterator[e.Edit]:
+    yield e.Import(REPRODUCER, 'from nova.compute import utils')
+    yield e.Import(REPRODUCER, 'from nova import exception')
+    yield e.AddMember(
+        REPRODUCER, 'PortDeletedDuringAttachTest._assert_outcome', """
+        def test_vif_stays_cached_if_the_plugged_guest_refuses(self):
+            def race(*args, phase, **kwargs):
+                if phase == 'end':
+                    self.neutron.delete_port(self.port_id)
+                    self._send_event(self._load_server())
+
+            self._before(utils, 'notify_about_instance_action', race)
+            self._before(self.manager.driver, 'detach_interface',
+                         mock.Mock(side_effect=exception.NovaException))
+            self._attach(before_the_hot_plug=lambda: None)
+            # So the user can still detach it.
+            cached = self._load_server().get_network_info()
+            self.assertIn(self.port_id, [vif['id'] for vif in cached])
+        """)
 
 
 def _tests_of_the_lock() -> ty.Iterator[e.Edit]:
