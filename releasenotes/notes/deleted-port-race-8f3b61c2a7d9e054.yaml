@@ -11,3 +11,6 @@ fixes:
     device and placement allocation stay with the instance. A delete just after
     the attach can still leave its NIC. Detaching a port before deleting it
     remains the supported order.
+
+    If the delete comes during the hot-plug itself and the guest then refuses
+    to release the NIC, it cannot be detached. A hard reboot removes it.
