@@ -17,13 +17,18 @@ def commit(size, stable=False, sha=''):
 
 class SizeTest(testtools.TestCase):
 
-    def test_only_the_stable_part_has_a_limit(self):
+    def test_the_hardening_has_no_limit(self):
         self.assertEqual([], commits.too_large(
             [commit(49, True), commit(50, True), commit(3000)]))
 
     def test_stable_commits_are_added_up(self):
         [problem] = commits.too_large([commit(50, True), commit(50, True)])
         self.assertIn('the stable part adds 100', problem)
+
+    def test_each_commit_that_stands_alone_has_a_limit(self):
+        [problem] = commits.too_large(
+            [commit(size)._replace(alone=b'patch') for size in (60, 61)])
+        self.assertIn('step adds 61', problem)
 
 
 class BackportTest(testtools.TestCase):
@@ -34,10 +39,22 @@ class BackportTest(testtools.TestCase):
         commits.git(self.root, 'commit', '--message', name)
         return commits.git(self.root, 'rev-parse', 'HEAD').strip()
 
-    def test_names_every_conflict(self):
+    def setUp(self):
+        super().setUp()
         self.useFixture(fixtures.MockPatch('builtins.print'))
         self.root = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
         commits.git(self.root, 'init')
+
+    def test_patch_that_needs_an_earlier_one_does_not_apply_alone(self):
+        base = self.write('a', 'old\n')
+        shas = [self.write(name[0], name + '\n') for name in ('a', 'aa', 'b')]
+        patches = [commits.git(self.root, 'format-patch', '--stdout', '-1',
+                               sha).encode() for sha in shas]
+        self.assertEqual([True, False, True], [
+            commits.apply_alone(self.root, base, commit(1)._replace(alone=one))
+            for one in patches])
+
+    def test_names_every_conflict(self):
         self.write('a', 'old\n')
         old = self.write('b', 'old\n')
         self.write('a', 'master\n')

@@ -46,9 +46,13 @@ def _check_series(args: argparse.Namespace) -> ty.List[str]:
         for path, content in applied.items() if nova.read(path) != content]
     print(f'Added production lines, on Nova {nova.version}:')
     for commit in series:
-        part = ' stable' if commit.stable else ''
+        part = ' stable' if commit.stable else ' alone' if commit.alone else ''
         print(f'{commit!s:32}{commit.size:5}{part}')
     print(f'{"The stable part":32}{commits.stable_size(series):5}', flush=True)
+    base = f'{series[0].sha}^'
+    misfits = [commit for commit in series if commit.alone and
+               not commits.apply_alone(nova.root, base, commit)]
+    failures += [f'{commit}: does not apply alone' for commit in misfits]
     if args.sizes:
         return failures
 
@@ -56,7 +60,7 @@ def _check_series(args: argparse.Namespace) -> ty.List[str]:
     last = _number(series, args.last) if args.last else len(series)
     if first > last:
         raise errors.Error(f'{args.first} comes after {args.last}.')
-    commits.git(nova.root, 'checkout', '--quiet', f'{series[0].sha}^')
+    commits.git(nova.root, 'checkout', '--quiet', base)
     stock_errors = checks.mypy_errors(nova.root)
     print(f'mypy finds {len(stock_errors)} errors in stock Nova.')
     for commit in series[first - 1:last]:
@@ -65,6 +69,11 @@ def _check_series(args: argparse.Namespace) -> ty.List[str]:
         passed = checks.style(nova.root, commit, stock_errors)
         if not args.no_tests:
             passed.update(checks.tests(nova, commit, args.thorough))
+            if commit.alone and commit not in misfits:
+                print(f'== {commit}, alone on bare Nova', flush=True)
+                commits.apply_alone(nova.root, base, commit)
+                passed['tests, alone'] = all(
+                    checks.tests(nova, commit, args.thorough).values())
         failures += [
             f'{commit}: {name}' for name, ok in passed.items() if not ok]
     print(f'\nChecked commits {first} to {last} of {len(series)}.')
@@ -80,7 +89,8 @@ def main() -> int:
         '--to', dest='last', metavar='COMMIT', help='the last one')
     depth = parser.add_mutually_exclusive_group()
     depth.add_argument(
-        '--sizes', action='store_true', help='check only the sizes')
+        '--sizes', action='store_true',
+        help='check only the sizes, and that stand-alone commits apply alone')
     depth.add_argument(
         '--no-tests', action='store_true',
         help='run only flake8, mypy and reno')

@@ -78,7 +78,7 @@ def choose_tests(
     parts = {**suites.NOVA_UNIT, **suites.NOVA_FUNCTIONAL}
     chosen = {name: parts.get(name, '') for name in chosen}
     if commit.size:  # No commit may bring the race back.
-        races = {name: '' for name in ours if '.regressions.' in name}
+        races = {name: '' for name in ours if 'port_deleted_during' in name}
         races.update(item for item in suites.CASES.items() if item[0] in ours)
         return {**races, **chosen}
     return chosen

@@ -17,6 +17,8 @@ from vifguard.patching import tree
 AUTHOR = ('Series check', 'series@example.invalid')
 #: Added production lines. 95% of Nova's backports are within this.
 STABLE_LIMIT = 99
+#: The same for each commit that stands alone.
+ALONE_LIMIT = 60
 
 
 class Commit(ty.NamedTuple):
@@ -26,6 +28,8 @@ class Commit(ty.NamedTuple):
     sha: str
     #: The number of lines added to each file that it touches.
     added: ty.Mapping[str, int]
+    #: The exported patch, if it must also apply to bare Nova.
+    alone: bytes = b''
 
     def __str__(self) -> str:
         return f'{self.number:2} {self.step}'
@@ -67,8 +71,23 @@ def make(nova: tree.Tree, stable: bool = False) -> ty.List[Commit]:
             ).splitlines())
             commits.append(Commit(
                 number, step.name, step.stable, sha,
-                {path: int(count) for count, _, path in rows}))
+                {path: int(count) for count, _, path in rows},
+                pathlib.Path(patch).read_bytes() if step.alone else b''))
     return commits
+
+
+def apply_alone(root: pathlib.Path, base: str, commit: Commit) -> bool:
+    """Check out bare Nova with only this patch. Tell whether it applies."""
+    patch = root / '.git/alone.patch'
+    patch.write_bytes(commit.alone)
+    git(root, 'checkout', '--quiet', base)
+    try:
+        git(root, 'am', '--whitespace=error', patch)
+    except subprocess.CalledProcessError as error:
+        print(error.stderr)
+        git(root, 'am', '--abort')
+        return False
+    return True
 
 
 def stable_size(commits: ty.Sequence[Commit]) -> int:
@@ -77,6 +96,8 @@ def stable_size(commits: ty.Sequence[Commit]) -> int:
 
 def too_large(commits: ty.Sequence[Commit]) -> ty.List[str]:
     size = stable_size(commits)
-    return [] if size <= STABLE_LIMIT else [
-        f'the stable part adds {size} production lines, and the limit is '
-        f'{STABLE_LIMIT}']
+    parts = [('the stable part', size, STABLE_LIMIT)] + [
+        (each.step, each.size, ALONE_LIMIT) for each in commits if each.alone]
+    return [
+        f'{name} adds {size} production lines, and the limit is {limit}'
+        for name, size, limit in parts if size > limit]
