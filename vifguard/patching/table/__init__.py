@@ -11,6 +11,7 @@ from __future__ import annotations
 from vifguard.patching import edits as e
 from vifguard.patching.table import hardening
 from vifguard.patching.table import independent
+from vifguard.patching.table import moves
 from vifguard.patching.table import rebuild
 from vifguard.patching.table import stable
 
@@ -19,6 +20,7 @@ def steps(release: int) -> tuple[e.Step, ...]:
     """Return the commits of the series for this major version of Nova."""
     return (
         *stable.steps(release),
+        *moves.steps(),
         *independent.steps(release),
         *hardening.steps(release),
         rebuild.step(release),
