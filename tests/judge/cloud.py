@@ -202,6 +202,8 @@ class Cloud(base.ServersTestBase):
 
     def _neutron_client(self, real, *args, **kwargs):
         def call(name, *args, **kwargs):
+            if name == 'update_port':
+                guests.hold('bind')
             with eventlet.Timeout(Client.httpclient.session.timeout,
                                   keystone_exc.ConnectTimeout):
                 answer = self._call(

@@ -22,15 +22,15 @@ TRIPS = (
     ('resize', 'confirm'), ('resize', 'revert-resize'), ('shelve', 'unshelve'),
     ('kill', 'evacuate', 'restart'), ('destroy',))
 # Where a request can be held: all are calls that stock Nova makes too.
-GATES = {'attach': ('bound', 'plug', 'hotplug', 'hotplugged'),
+GATES = {'attach': ('bind', 'bound', 'plug', 'hotplug', 'hotplugged'),
          'detach': ('bound',), 'migrate': ('plug', 'copy'),
          **dict.fromkeys(('reboot', 'start', 'resume', 'rescue', 'resize',
                           'unshelve', 'rebuild'), ('plug', 'start'))}
-_GATE = r'( (bound|plug|hotplug|hotplugged|start|copy):\d{1,4})?'
+_GATE = r'( (bind|bound|plug|hotplug|hotplugged|start|copy):\d{1,4})?'
 _STEP = re.compile('|'.join((
     r'(%s) [st]%s' % ('|'.join(sum(TRIPS, ())), _GATE),
     r'(attach|detach) [st] [khjvamnqw]' + _GATE,
-    r'(delete|delete-silently) [khjvamnqw]', r'(refresh|audit) [st]',
+    r'(delete|delete-silently) [khjvamnqw]', r'(refresh|audit|strand) [st]',
     r'guest [st] (quick|slow|late|deaf)', r'(wait|restore) \d{1,4}',
     r'(fail|hang) (neutron|placement|database) \d{1,4}',
     r'recover|revert|apply')))
@@ -114,6 +114,16 @@ class _Author:
         return [step for verb in self._pick(TRIPS)
                 for step in (self._ask(verb, server), *self._wait(0.3))]
 
+    def hindered_move(self):
+        server = self._server()
+        stalled = 'attach %s %s %s:7' % (
+            server, self._pick(SPARE), self._pick(GATES['attach']))
+        return self._pick((
+            ['strand ' + server, 'migrate ' + server],
+            ['failed-migrate t', 'migrate t'],
+            [stalled, 'resize ' + server, 'wait 10',
+             self._pick(('confirm ', 'revert-resize ')) + server]))
+
     def outage(self):
         return ['%s %s %d' % (
             self._pick(('fail', 'hang')),
@@ -141,7 +151,7 @@ class _Author:
         steps = self._pick(kinds or (
             self.attach, self.attach, self.detach, self.delete, self.trip,
             self.trip, self.outage, self.outage, self.restore, self.upgrade,
-            self.chore))()
+            self.chore, self.hindered_move))()
         if len(steps) > 1 and self._maybe(0.35):
             middle = self._random.randrange(1, len(steps))
             steps[middle:middle] = self.episode()

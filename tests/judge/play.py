@@ -94,6 +94,7 @@ class Play:
         self.neutron.create_port = lambda body: {
             'port': self._add_port('n', **body['port'])}
         simulation.wrap(self.neutron, 'delete_port', self._note_delete)
+        simulation.wrap(self.neutron, 'create_port_binding', self._bind)
         simulation.spawn(simulation.CONTROLLER, None, self._send_events)
 
     def _context(self):
@@ -204,6 +205,21 @@ class Play:
 
     def _host(self, server):
         return self._observer.server(self.servers[server])['host'] or 'host1'
+
+    def do_strand(self, server):
+        """Leave inactive bindings on the other host, as a failed move may."""
+        host, = set(clouds.HOSTS) - {self._host(server)}
+        for port_id, port in self.neutron._ports.items():
+            if port.get('device_id') == self.servers[server]:
+                self.neutron._port_bindings[port_id][host] = {
+                    'host': host, 'status': 'INACTIVE', 'stranded': True}
+
+    def _bind(self, real, port_id, body):
+        # Only those: unlike Neutron, the fake keeps one after a cold move.
+        bindings = self.neutron._port_bindings.get(port_id, {})
+        if 'stranded' in bindings.get(body['binding']['host'], ()):
+            raise neutron_exc.Conflict()
+        return real(port_id, body)
 
     def do_audit(self, server):
         host = self._host(server)
