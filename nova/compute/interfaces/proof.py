@@ -28,7 +28,7 @@ class Proof(str, enum.Enum):
     EVENT = 'event'
     # It went missing during its attach.
     RECHECK = 'recheck'
-    # It went missing within BIND_WINDOW of its bind.
+    # One look after its bind, answered within BIND_WINDOW, missed it.
     LATE_LOOK = 'late-look'
     # The user's own detach took its NIC out.
     DETACH = 'detach'
@@ -38,8 +38,8 @@ class Proof(str, enum.Enum):
     APPROVAL = 'approval'
 
 
-# With these proofs Nova's own code removes the NIC, so no option or hold stops
-# the collector from removing the port's other leftovers.
+# With these proofs Nova's own code detaches the NIC whatever the options say,
+# so no option or hold stops the collector either.
 DIRECT = (Proof.EVENT, Proof.RECHECK, Proof.DETACH)
 
 
