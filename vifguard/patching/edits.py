@@ -374,18 +374,17 @@ def _append(file: source.Source, items: ty.Sequence[ty.Any],
 
 @dataclasses.dataclass(frozen=True)
 class AddParameter(Edit):
-    """Add a last parameter to a function that has no optional one."""
+    """Add a last positional parameter to a function."""
 
     where: str
     code: str
 
     def apply(self, file: source.Source) -> bytes:
         node = file.definition(self.where)
-        if isinstance(node, ast.ClassDef) or node.args.defaults:
+        if isinstance(node, ast.ClassDef):
             raise source.Mismatch(
-                f'{self.path}: expected only required parameters in '
-                f'{self.where}')
-        return _append(file, node.args.args, self.code)
+                f'{self.path}: expected {self.where} to be a function')
+        return _append(file, [*node.args.args, *node.args.defaults], self.code)
 
 
 @dataclasses.dataclass(frozen=True)
