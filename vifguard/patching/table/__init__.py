@@ -12,6 +12,7 @@ from vifguard.patching import edits as e
 from vifguard.patching.table import hardening
 from vifguard.patching.table import independent
 from vifguard.patching.table import moves
+from vifguard.patching.table import port_ownership
 from vifguard.patching.table import rebuild
 from vifguard.patching.table import stable
 
@@ -22,6 +23,7 @@ def steps(release: int) -> tuple[e.Step, ...]:
         *stable.steps(release),
         *moves.steps(),
         *independent.steps(release),
+        *port_ownership.steps(release),
         *hardening.steps(release),
         rebuild.step(release),
     )
