@@ -83,9 +83,9 @@ def deliver_event(port: ty.Any) -> None:
     _send_event(port.device_id, name='network-vif-deleted', tag=port.id)
 
 
-def refresh_cache(server: str) -> None:
+def refresh_cache(server: str, **event: str) -> None:
     """Ask Nova to list the server's ports again. It does so later."""
-    _send_event(server, name='network-changed')
+    _send_event(server, name='network-changed', **event)
 
 
 def wait_for_event(port_id: str) -> None:
