@@ -96,6 +96,13 @@ class Domain(libvirt_nics.Domain):
         else:
             super().migrateToURI3(dconnuri, params, flags)
 
+    def jobStats(self, flags=0):
+        """Tell of a failure once, or each later migration fails too."""
+        stats = super().jobStats(flags)
+        if stats['type'] == fakelibvirt.VIR_DOMAIN_JOB_FAILED:
+            self._job_type = fakelibvirt.VIR_DOMAIN_JOB_NONE
+        return stats
+
     def isPersistent(self):
         return not self._transient
 

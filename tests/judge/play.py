@@ -253,7 +253,9 @@ class Play:
 
     def _send(self, verb, server, name):
         api, user = self.cloud.compute_api, self._context()
-        instance = self._load(self.servers[server])
+        # For a port, the API leaves the flavor to be loaded on first use.
+        instance = (api.get(user, self.servers[server]) if name
+                    else self._load(self.servers[server]))
         if verb == 'detach':
             api.detach_interface(user, instance, self.ports[name]['id'])
         elif verb != 'attach':
@@ -291,6 +293,11 @@ class Play:
             verb in ('migrate', 'evacuate') and after['host'] == before['host']
         ):
             request.error = request.error or 'left %(state)s' % after
+        port = self.neutron._ports.get(self.ports.get(name, {}).get('id'), {})
+        note['astray'] = (
+            verb == 'attach' and not request.error and
+            after['state'] == 'resized' and
+            port.get('binding:host_id') == before['host'] != after['host'])
         if isinstance(request.error, Exception):
             request.error = '%s: %.150s' % (
                 type(request.error).__name__, request.error)

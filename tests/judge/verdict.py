@@ -85,6 +85,9 @@ class _Twins:
         if patched['own_lock'] > stock['own_lock'] + INSTANT or (
                 stock['error'] == 'no end' != patched['error']):
             return stock['start'], PARTED
+        # Stock's attach left the port on the host that the guest had left.
+        if stock.get('astray') and not patched['astray']:
+            return stock['start'], PARTED
         if not stock['error'] and patched['error'] and matters:
             return end, self._excuse(port, Verdict(
                 'failed', '"%s" fails: %s' % (step, patched['error'])))
