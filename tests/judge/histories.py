@@ -33,7 +33,7 @@ _STEP = re.compile('|'.join((
     r'(delete|delete-silently) [khjvamnqw]', r'(refresh|audit|strand) [st]',
     r'guest [st] (quick|slow|late|deaf)', r'(wait|restore) \d{1,4}',
     r'(fail|hang) (neutron|placement|database) \d{1,4}',
-    r'recover|revert|apply')))
+    r'(forget|heal) [st]', r'recover|revert|apply')))
 
 
 def parse(text):
@@ -124,6 +124,16 @@ class _Author:
             [stalled, 'resize ' + server, 'wait 10',
              self._pick(('confirm ', 'revert-resize ')) + server]))
 
+    def contested_port(self):
+        port = self._pick('aqw')
+        stalled = 'attach s %s %s:25' % (port, self._pick(GATES['attach']))
+        return self._pick((
+            ['forget s', *['heal s'] * self._maybe(0.6),
+             self._pick(('detach s h', 'destroy s'))],
+            [stalled, *['destroy s'] * self._maybe(0.5), 'attach t ' + port],
+            ['detach s h bind:4', 'destroy s bind:25', 'wait 10',
+             'attach t h']))
+
     def outage(self):
         return ['%s %s %d' % (
             self._pick(('fail', 'hang')),
@@ -151,7 +161,7 @@ class _Author:
         steps = self._pick(kinds or (
             self.attach, self.attach, self.detach, self.delete, self.trip,
             self.trip, self.outage, self.outage, self.restore, self.upgrade,
-            self.chore, self.hindered_move))()
+            self.chore, self.hindered_move, self.contested_port))()
         if len(steps) > 1 and self._maybe(0.35):
             middle = self._random.randrange(1, len(steps))
             steps[middle:middle] = self.episode()

@@ -12,6 +12,7 @@ import time
 from neutronclient.common import exceptions as neutron_exc
 
 from nova import context
+from nova.network import model
 from nova import objects
 from tests.judge import cloud as clouds
 from tests.judge import guests
@@ -94,6 +95,7 @@ class Play:
         self.neutron.create_port = lambda body: {
             'port': self._add_port('n', **body['port'])}
         simulation.wrap(self.neutron, 'delete_port', self._note_delete)
+        simulation.wrap(self.neutron, 'update_port', self._update_port)
         simulation.wrap(self.neutron, 'create_port_binding', self._bind)
         simulation.spawn(simulation.CONTROLLER, None, self._send_events)
 
@@ -117,6 +119,7 @@ class Play:
             id='%04d%04d-0000-4000-8000-000000000000' % (
                 serial, len(self._backups)),
             mac_address='fa:16:3e:00:00:%02x' % ord(name.replace('m', 'h')),
+            revision_number=1,
             created_at=created.strftime('%Y-%m-%dT%H:%M:%SZ'))
         if name == 'h':
             fields['binding:vif_details'] = {'ovs_hybrid_plug': True}
@@ -130,6 +133,13 @@ class Play:
                 'binding:vif_details': {'vlan': 100}})
         self.ports[name] = self.neutron.add_port(**fields)
         return self.ports[name]
+
+    def _update_port(self, real, port_id, body, revision_number=None):
+        port = self.neutron._require(port_id)
+        if revision_number not in (None, port['revision_number']):
+            raise neutron_exc.NeutronClientException(status_code=412)
+        port['revision_number'] += 1
+        return real(port_id, body)
 
     def _note_delete(self, real, port_id, **kwargs):
         real(port_id, **kwargs)
@@ -203,6 +213,14 @@ class Play:
         self.neutron.events.append({'name': 'network-changed', 'tag': None,
                                     'server_uuid': self.servers[server]})
 
+    def do_forget(self, server):
+        objects.InstanceInfoCache(
+            self._context(), instance_uuid=self.servers[server],
+            network_info=model.NetworkInfo()).save()
+
+    def do_heal(self, server):
+        self.do_audit(server, '_heal_instance_info_cache')
+
     def _host(self, server):
         return self._observer.server(self.servers[server])['host'] or 'host1'
 
@@ -221,12 +239,12 @@ class Play:
             raise neutron_exc.Conflict()
         return real(port_id, body)
 
-    def do_audit(self, server):
+    def do_audit(self, server, task='update_available_resource'):
         host = self._host(server)
         if self.cloud.is_up[host]:
             simulation.spawn(
                 self.cloud.processes[host], None,
-                self.cloud.computes[host].manager.update_available_resource,
+                getattr(self.cloud.computes[host].manager, task),
                 context.get_admin_context())
 
     def do_kill(self, server):

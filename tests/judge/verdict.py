@@ -47,6 +47,11 @@ class _Twins:
         for key, parts in stock['ports'].items():
             server, port = key.split()
             lost = set(parts).difference(patched['ports'].get(key, ()))
+            # Stock lets a failed attach take the port of the other server.
+            other = '%s %s' % ('t' if server == 's' else 's', port)
+            if 'row' not in parts and {'owner', 'row'}.issubset(
+                    patched['ports'].get(other, ())):
+                continue
             if lost and HELD.intersection(parts) and self._is_living(
                     port, stock['time']):
                 return self._excuse(port, Verdict(
