@@ -11,6 +11,7 @@ module. An anchor selects one statement inside it, at any depth.
 
 import abc
 import ast
+import copy
 import dataclasses
 import enum
 import importlib.machinery
@@ -399,7 +400,12 @@ class AddArgument(Edit):
         node = ty.cast(ast.Call, file.only(
             list(filter(self.call.matches, ast.walk(file.scope(self.where)))),
             f'{self.call} in {self.where}'))
-        return _append(file, [*node.args, *node.keywords], self.code)
+        items = list(node.args)
+        for keyword in node.keywords:
+            # Python 3.8 gives a keyword no position, so stretch its value's.
+            items.append(copy.copy(keyword.value))
+            items[-1].col_offset -= len(keyword.arg or '*') + 1
+        return _append(file, items, self.code)
 
 
 @dataclasses.dataclass(frozen=True)
