@@ -151,7 +151,7 @@ def _fix(release: int) -> tuple[e.Edit, ...]:
         e.AddMember(c.NETWORK_API, 'API._show_port', _NETWORK_API),
         e.Import(c.MANAGER, 'from oslo_concurrency import lockutils'),
         e.Insert(c.MANAGER, 'ComputeManager.__init__', code=_STATE,
-                 after=e.Assign('self.instance_events')),
+                 before=e.Assign('self.instance_events')),
         e.AddMember(c.MANAGER, c.DETACH, _LOCK),
         e.Rename(c.MANAGER, attach, 'exception.Invalid',
                  'exception.Invalid, exception.PortNotFound'),
