@@ -95,13 +95,22 @@ class Sweep:
             self._report.counters['sweeps_failed'] += 1
 
         with activity.guard(failed):
+            # First, so that an approval outlasts a sweep that fails.
+            self._record_approvals(orders)
             guests = set(self._driver.list_instance_uuids())
             departed = {r.instance_uuid for r in self._records.all()} - guests
             self._record_rows(guests)
-            last['ports'] = self._compare(orders)
+            last['ports'] = self._compare()
         self._report.counters['sweeps'] += 1
         self.last = dict(last, finished_at=time.time())
         return departed
+
+    def _record_approvals(self, orders: report.Orders) -> None:
+        for record in self._records.all():
+            if record.proof not in proof.DIRECT and (
+                    record.port_id in orders.deleted or
+                    record.proof and record.port_id in orders.past_limit):
+                self._records.update(record, proof=Proof.APPROVAL)
 
     def _record_rows(self, guests: set[str]) -> None:
         """Make a record for each row, to cover ports plugged by stock Nova."""
@@ -114,7 +123,7 @@ class Sweep:
             for row in rows:
                 self._records.put(uuid, row.uuid)
 
-    def _compare(self, orders: report.Orders) -> int:
+    def _compare(self) -> int:
         records = self._records.all()
         listed = self._ports.among(record.port_id for record in records)
         created = proof.creation_times(listed)
@@ -126,13 +135,8 @@ class Sweep:
             if port_id in listed:
                 self._port_listed(record, listed[port_id])
                 continue
-            if known not in proof.DIRECT and (port_id in orders.deleted or (
-                    known and port_id in orders.past_limit)):
-                known = Proof.APPROVAL
-            elif not known and port_id in before and (
-                proof.younger_port_survives(
-                    self._ports, port_id, before[port_id], survivors)
-            ):
+            if not known and port_id in before and proof.younger_port_survives(
+                    self._ports, port_id, before[port_id], survivors):
                 known = Proof.YOUNGER_PORT
             if known != record.proof or not record.missing_since:
                 self._records.update(

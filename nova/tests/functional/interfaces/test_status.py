@@ -2,6 +2,7 @@
 
 from unittest import mock
 
+from neutronclient.common import exceptions as neutron_client_exc
 from oslo_serialization import jsonutils
 
 from nova.tests.functional.interfaces import test_attached_ports
@@ -62,6 +63,16 @@ class StatusTest(test_attached_ports.TwoPortsBase):
         line, = map(jsonutils.loads, self.ledger())
         self.assertEqual(dict(line, **about, released=everything, version=1,
                               proof='approval'), line)
+
+    def test_approval_outlasts_an_outage_of_neutron(self):
+        self.delete_port_silently(self.port)
+        self.sweep()
+        self.neutron.error = neutron_client_exc.ServiceUnavailable()
+        self.approve(self.port)
+        self.assert_healthy(self.port)
+        self.neutron.error = None
+        self.sweep()
+        self.assert_only_the_port_is_gone()
 
     def test_approval_lapses_if_the_port_comes_back(self):
         bring_back = self.neutron.lose(self.port['id'])
