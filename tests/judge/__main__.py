@@ -4,6 +4,7 @@
 
 import argparse
 import collections
+from concurrent import futures
 import contextlib
 import pathlib
 import subprocess
@@ -51,28 +52,30 @@ def _parse():
     return args
 
 
-def _run(args, stock, rivals):
-    def judge(kind, steps):
-        records = stock.play(steps), rivals[kind].play(steps)
-        if kind == 'stock' and records[0] != records[1]:
-            return verdict.Verdict('failed', 'two runs on stock differ')
-        return verdict.judge(*records)
+def _run(args, stock, rivals, pool):
+    def judge(steps, *kinds):
+        """Play the steps on stock Nova and on these, all at once."""
+        base, *records = pool.map(
+            lambda tree: tree.play(steps), [stock, *map(rivals.get, kinds)])
+        return [verdict.Verdict('failed', 'two runs on stock differ')
+                if kind == 'stock' and record != base
+                else verdict.judge(base, record)
+                for kind, record in zip(kinds, records)]
 
     kinds, results = collections.Counter(), collections.Counter()
     for name, steps in args.histories:
         result = 'passed'
-        for kind in rivals:
-            found = judge(kind, steps)
+        for kind, found in zip(rivals, judge(steps, *rivals)):
             kinds[found.kind] += 1
             if found.kind not in verdict.HARMS:
                 continue
             result, short = 'failed', steps
             if not (args.replay or args.no_shrink):
-                short = histories.shrink(
-                    steps, lambda some: judge(kind, some).kind == found.kind)
+                short = histories.shrink(steps, lambda some: (
+                    judge(some, kind)[0].kind == found.kind))
+                found, = judge(short, kind)
             print("%s, %s: %s\n    ./run explore --%s --replay '%s'" % (
-                name, kind, judge(kind, short).detail, kind, '; '.join(short)),
-                flush=True)
+                name, kind, found.detail, kind, '; '.join(short)), flush=True)
         results[result] += 1
         if not sum(results.values()) % 50:
             print('%d histories so far' % sum(results.values()), flush=True)
@@ -92,7 +95,8 @@ def main():
         try:
             return _run(args, tree('stock'), {
                 kind: tree(kind, fresh=kind == 'stock')
-                for kind in args.kinds or ('stable', 'full')})
+                for kind in args.kinds or ('stable', 'full')},
+                stack.enter_context(futures.ThreadPoolExecutor()))
         except (ChildProcessError, subprocess.CalledProcessError) as error:
             return str(error)
 
