@@ -68,8 +68,7 @@ def main() -> None:
         stock = installer.Installation(nova).stock
         steps = [step for step in table.steps(nova.release) if step.stable]
         before = _sources(stock)
-        after = _sources(
-            lambda path: render.render_file(path, steps, stock) or stock(path))
+        after = _sources(lambda path: render.render_file(path, steps, stock))
         _note(data['methods'], nova.release, before, fingerprints.FULL)
         _note(data['with_stable_part'], nova.release, after,
               {*fingerprints.FULL, *(_methods(after) - _methods(before))})

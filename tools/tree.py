@@ -74,7 +74,7 @@ def build(
     # The stable part's tests, and Nova's own, stay as this tree has them.
     transaction.commit(nova.root, [
         transaction.Change(path, content) for path, content in tests.items()
-        if content is not None and nova.read(path) is None])
+        if nova.read(path) is None])
     return nova
 
 

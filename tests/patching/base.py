@@ -68,7 +68,7 @@ STEPS = (
             e.Import(MANAGER, 'from nova.compute import helper'),
             e.Wrap(MANAGER, 'Manager.work', e.Call('utils.work'),
                    'with helper.lock():'),
-            e.Remove(TEST, 'test_kept'))),
+            e.ReplaceBody(TEST, 'test_kept', 'assert True'))),
     e.Step('sweep', files=(SWEEPER,), edits=(
         e.AddMember(HELPER, 'lock', 'def unlock():\n    pass'),
         e.Import(MANAGER, 'from nova.compute.sweeping import sweeper'),

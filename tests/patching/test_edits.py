@@ -135,11 +135,6 @@ class EditsTest(base.TestCase):
             e.AddMember('', 'A.one', 'def new(self):\n    pass'), 'return 1\n',
             'return 1\n\n    def new(self):\n        pass\n')
 
-    def test_remove_takes_decorators_comments_and_one_gap(self):
-        two = FILE.index('    # About')
-        self.check(e.Remove('', 'A.one'), FILE[FILE.index('    @f'):two], '')
-        self.check(e.Remove('', 'A.two'), FILE[two - 1:], '')
-
     def test_rename_after_a_wide_character(self):
         self.check(e.Rename('', 'A.one', 'a.Old', 'b.New'), 'a.Old', 'b.New')
 
@@ -183,7 +178,7 @@ class EditsTest(base.TestCase):
         for edit, words in (
             (e.Wrap('', 'A.two', e.Call('go'), 'if x:'), 'A.two, found 2'),
             (e.Wrap('', 'A.two', e.Call('no'), 'if x:'), 'A.two, found 0'),
-            (e.Remove('', 'A.three'), 'A.three, found 0'),
+            (e.ReplaceBody('', 'A.three', ''), 'A.three, found 0'),
             (e.Rename('', 'A', 'go', 'x'), 'go in A, found 2'),
         ):
             self.assertRefuses(words, edited, edit)
@@ -196,7 +191,7 @@ class EditsTest(base.TestCase):
 
     def test_a_broken_file_is_named(self):
         self.assertRefuses(
-            'f.py is not valid Python', edited, e.Remove('', 'f'), 'def (')
+            'f.py is not valid Python', edited, e.Import('', ''), 'def (')
 
 
 class FingerprintTest(base.TestCase):

@@ -31,8 +31,10 @@ class AgainstStockTest(test_batching.BatchingTest):
 class RebuildTest(base.TestCase):
     def test_same_cache_and_errors_as_stock(self):
         nova = trees.copy(self.folder())
+        steps = [rebuild.step(nova.release)]
         files = {
-            **render.render([rebuild.step(nova.release)], nova.read),
+            **{path: render.render_file(path, steps, nova.read)
+               for path in render.paths(steps)},
             'nova/network/stock_neutron.py': nova.read(common.NETWORK_API),
             'nova/tests/unit/against_stock.py': AGAINST_STOCK}
         transaction.commit(nova.root, [

@@ -18,7 +18,8 @@ class SeriesTest(base.MadeUpNovaTestCase):
         output = self.folder() / 'new'
         by = series.submitter(self.root, author, signoff, trailers)
         before = base.snapshot(self.root)
-        series.write(series.build(self.fix, by, stable), output)
+        fix = self.stable_fix if stable else self.fix
+        series.write(series.build(fix, by), output)
         self.assertEqual(before, base.snapshot(self.root))
         return sorted(output.iterdir())
 

@@ -209,7 +209,7 @@ class Export(_NovaCommand):
         by = series.submitter(
             fix.nova.root, parsed_args.author, parsed_args.signoff,
             parsed_args.trailer)
-        patches = series.build(fix, by, installed_in=parsed_args.installed_in)
+        patches = series.build(fix, by, parsed_args.installed_in)
         if parsed_args.installed_in:
             others = series.index(patches)
         else:

@@ -252,16 +252,6 @@ class AddMember(Edit):
         return file.splice(at, at, gap + file.format(self.code, indent))
 
 
-@dataclasses.dataclass(frozen=True)
-class Remove(Edit):
-    """Remove a method or function, with its decorators."""
-
-    where: str
-
-    def apply(self, file: source.Source) -> bytes:
-        return file.without(file.definition(self.where))
-
-
 def _replace_expression(
     file: source.Source, code: str, node: ast.expr,
 ) -> bytes:

@@ -78,14 +78,6 @@ class Plan:
 
         :param stock: reads the tree as it is without the fix.
         """
-        return {
-            path: content for path, content in self.touched(stock).items()
-            if content is not None}
-
-    def touched(
-        self, stock: render.Reader,
-    ) -> ty.Dict[str, ty.Optional[bytes]]:
-        """Like files(), with None for one that a later step removes."""
         files = {}
         try:
             changed = self.changed_method(stock)

@@ -28,24 +28,18 @@ def paths(steps: ty.Sequence[edits.Step]) -> ty.List[str]:
 
 def render_file(
     path: str, steps: ty.Sequence[edits.Step], read: Reader,
-    count: ty.Optional[int] = None,
-) -> ty.Optional[bytes]:
-    """Return a file as it is after the first `count` steps (default: all).
-
-    Gives None if those steps do not touch it.
+) -> bytes:
+    """Return a file, which the steps add or edit, as it is after them.
 
     :raises source.Mismatch: if the tree does not fit the steps.
     """
-    done = steps[:count]
     content = read(path)
     changes = [
-        edit for step in done for edit in step.edits if edit.path == path]
-    if any(path in step.files for step in done):
+        edit for step in steps for edit in step.edits if edit.path == path]
+    if any(path in step.files for step in steps):
         if content is not None:
             raise source.Mismatch(f'{path} already exists')
         content = payload.path(path).read_bytes()
-    elif not changes:
-        return None
     elif content is None:
         raise source.Mismatch(f'{path} is missing')
     for edit in changes:
@@ -81,15 +75,3 @@ def _no_garbage_collection() -> ty.Iterator[None]:
         yield
     finally:
         gc.enable()
-
-
-def render(
-    steps: ty.Sequence[edits.Step], read: Reader,
-    count: ty.Optional[int] = None,
-) -> Files:
-    """Return every file that the first `count` steps add or edit."""
-    rendered = {
-        path: render_file(path, steps, read, count) for path in paths(steps)}
-    return {
-        path: content for path, content in rendered.items()
-        if content is not None}

@@ -101,8 +101,7 @@ def _message(step: edits.Step, by: Submitter) -> ty.Tuple[str, str]:
 
 
 def build(
-    fix: plan.Plan, by: Submitter, stable: bool = False,
-    installed_in: ty.Optional[str] = None,
+    fix: plan.Plan, by: Submitter, installed_in: ty.Optional[str] = None,
 ) -> ty.Dict[str, bytes]:
     """Return the patches, in order, by file name.
 
@@ -115,17 +114,16 @@ def build(
     commits = []
     with installer.reading(fix.nova) as installation:
         fix = installation.remainder(fix)
-        steps = [step for step in fix.steps if step.stable or not stable]
         stock = installation.stock
         tree = {
-            path: stock(path) for path in fix.touched(stock)
+            path: stock(path) for path in fix.files(stock)
             if not installed_in or plan.is_run_by_services(path)}
-        for count, step in enumerate(steps, 1):
+        for count, step in enumerate(fix.steps, 1):
             changes = b''
-            for path, old in tree.items():
-                new = render.render_file(path, steps[:count], stock)
-                tree[path] = stock(path) if new is None else new
-                changes += diff.of(path, old, tree[path], prefixes)
+            for path in sorted(tree.keys() & render.paths([step])):
+                new = render.render_file(path, fix.steps[:count], stock)
+                changes += diff.of(path, tree[path], new, prefixes)
+                tree[path] = new
             if changes:  # A step may hold only tests, which a package lacks.
                 commits.append((step, changes))
 

@@ -130,21 +130,3 @@ class Source:
         if new and head and not head[-1].endswith(b'\n'):
             head[-1] += self.newline
         return b''.join(head + new + self.lines[end:])
-
-    def without(self, node: ast.stmt) -> bytes:
-        """Drop a statement and one of the two gaps around it."""
-        block = next(
-            value for parent in ast.walk(self.module)
-            for _, value in ast.iter_fields(parent)
-            if isinstance(value, list) and node in value)
-        start = above = self.first_line(node)
-        end = below = last_line(node)
-        while above and not self.lines[above - 1].strip():
-            above -= 1
-        while below < len(self.lines) and not self.lines[below].strip():
-            below += 1
-        if node is block[-1] or (
-            node is not block[0] and start - above <= below - end
-        ):
-            return self.splice(above, end, [])
-        return self.splice(start, below, [])

@@ -13,6 +13,8 @@ MANAGER_TESTS = 'nova/tests/unit/compute/test_compute_mgr.py'
 INTERFACES = 'nova/compute/interfaces/'
 UNIT = 'nova/tests/unit/compute/interfaces/'
 FUNCTIONAL = 'nova/tests/functional/interfaces/'
+REGRESSIONS = 'nova/tests/functional/regressions/'
+NETWORK_TESTS = 'nova/tests/unit/network/test_neutron.py'
 NOTES = 'releasenotes/notes/'
 
 ATTACH = 'ComputeManager._attach_interface'

@@ -7,7 +7,6 @@ from __future__ import annotations
 from vifguard.patching import edits as e
 from vifguard.patching.table import common as c
 
-TESTS = c.FUNCTIONAL
 UPDATE_PROFILE = 'self._update_port_with_migration_profile'
 
 
@@ -15,7 +14,7 @@ def steps(release: int) -> tuple[e.Step, ...]:
     return (
         _fixtures(release),
         c.step(release, 'shared-mac', (
-            TESTS + 'test_shared_mac.py',
+            c.FUNCTIONAL + 'test_shared_mac.py',
             c.NOTES + 'detach-shared-mac-91c4f07be25d68a3.yaml',
         ), e.Insert('nova/virt/libvirt/guest.py', 'Guest.detach_device',
                     before=e.Call('LOG.debug'), code="""
@@ -58,7 +57,7 @@ def _fixtures(release: int) -> e.Step:
 
 def _uncached_port() -> e.Step:
     return e.Step('uncached-port', (
-        TESTS + 'test_uncached_port.py',
+        c.FUNCTIONAL + 'test_uncached_port.py',
         c.NOTES + 'detach-uncached-port-e08a3d6c51f97b24.yaml',
     ), (
         e.AddMember(c.NETWORK_API, 'API.get_instance_nw_info', '''
@@ -90,7 +89,7 @@ def _uncached_port() -> e.Step:
 
 def _failed_binding() -> e.Step:
     return e.Step('failed-binding', (
-        TESTS + 'test_failed_binding.py',
+        c.FUNCTIONAL + 'test_failed_binding.py',
         c.NOTES + 'attach-binding-failed-47f2b8a0c93e15d6.yaml',
     ), (
         e.Import(c.NETWORK_API, 'import contextlib'),
@@ -126,7 +125,7 @@ def _moving_ports(release: int) -> e.Step:
     return c.step(
         release, 'moving-ports', (
             'nova/network/moving_ports.py',
-            TESTS + 'test_moving_ports.py',
+            c.FUNCTIONAL + 'test_moving_ports.py',
             c.NOTES + 'moving-deleted-port-c7a05f3e2d9b8146.yaml',
         ),
         e.Import(c.NETWORK_API, 'from nova.network import moving_ports'),

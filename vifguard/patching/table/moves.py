@@ -7,7 +7,6 @@ from __future__ import annotations
 from vifguard.patching import edits as e
 from vifguard.patching.table import common as c
 
-TESTS = 'nova/tests/functional/regressions/'
 RPC_API = 'nova/compute/rpcapi.py'
 
 _CREATE_BINDING = '''
@@ -129,7 +128,7 @@ def steps() -> tuple[e.Step, ...]:
 def _leftover_binding() -> e.Step:
     bind = 'API.bind_ports_to_host'
     return e.Step('leftover-binding', alone=True, files=(
-        TESTS + 'test_bug_1979072.py',
+        c.REGRESSIONS + 'test_bug_1979072.py',
         c.NOTES + 'leftover-port-binding-5d0c8e3a71b94f26.yaml',
     ), edits=(
         e.Replace(c.NETWORK_API, bind, e.Call('client.create_port_binding'),
@@ -143,7 +142,7 @@ def _leftover_binding() -> e.Step:
 
 def _overtaken_attach() -> e.Step:
     return e.Step('overtaken-attach', alone=True, files=(
-        TESTS + 'test_resize_during_attach.py',
+        c.REGRESSIONS + 'test_resize_during_attach.py',
         c.NOTES + 'resize-during-attach-a93f17c6e0d2485b.yaml',
     ), edits=(
         e.AddMember(
@@ -160,7 +159,7 @@ def _overtaken_attach() -> e.Step:
 def _claimed_vf() -> e.Step:
     drop = 'drop_move_claim_at_destination'
     return e.Step('claimed-vf', alone=True, files=(
-        TESTS + 'test_live_migration_pci_claims.py',
+        c.REGRESSIONS + 'test_live_migration_pci_claims.py',
         c.NOTES + 'live-migration-pci-claims-6be48d2f90a3c715.yaml',
     ), edits=(
         e.AddMember(RPC_API, f'ComputeAPI.{drop}', _FREE_CLAIMS),

@@ -7,8 +7,6 @@ from __future__ import annotations
 from vifguard.patching import edits as e
 from vifguard.patching.table import common as c
 
-REGRESSIONS = 'nova/tests/functional/regressions/'
-NETWORK_TESTS = 'nova/tests/unit/network/test_neutron.py'
 DEALLOCATE = 'API.deallocate_for_instance'
 PREEXISTING = e.Call('self._get_preexisting_port_ids')
 #: Nova's tests whose mocks have no info cache, or leave the ports out of it.
@@ -107,7 +105,7 @@ def _user_ports() -> e.Step:
     allocate = 'API.allocate_for_instance'
     build = 'API._build_network_info_model'
     return e.Step('user-ports', (
-        REGRESSIONS + 'test_user_port_deleted.py',
+        c.REGRESSIONS + 'test_user_port_deleted.py',
         c.NOTES + 'keep-user-port-5d1c8e37a90b46f2.yaml',
     ), (
         e.Import(c.NETWORK_API, 'from nova.compute import instance_actions'),
@@ -135,7 +133,7 @@ def _user_ports() -> e.Step:
                 preexisting_port_ids |= self._get_uncached_user_port_ids(
                     context, instance, current_neutron_ports)
             """),
-        *(e.Insert(NETWORK_TESTS, test, before=e.START, code=f"""
+        *(e.Insert(c.NETWORK_TESTS, test, before=e.START, code=f"""
             self.stub_out('nova.network.neutron.API.{method}',
                           lambda *args: set())
             """) for method, tests in STUBBED.items() for test in tests),
@@ -148,7 +146,7 @@ def _taken_ports(release: int) -> e.Step:
                         'API.deallocate_port_for_instance')
     show, update = 'self._show_own_port', 'self._update_own_port'
     return e.Step('taken-ports', (
-        REGRESSIONS + 'test_port_taken_from_server.py',
+        c.REGRESSIONS + 'test_port_taken_from_server.py',
         c.NOTES + 'leave-taken-port-b83f0a6e41d7c925.yaml',
     ), (
         e.AddMember(api, 'API._update_port', _OWN_PORTS),
@@ -190,7 +188,7 @@ def _pinned_calls(release: int) -> tuple[e.Edit, ...]:
     rollback = 'update_ports_for_instance_fails_'
     return (
         *(e.AddArgument(
-            NETWORK_TESTS, f'TestAPI.test_{test}',
+            c.NETWORK_TESTS, f'TestAPI.test_{test}',
             e.Call(f'{mock}.assert_called_once_with'), 'instance=mock.ANY',
         ) for mock, test in (
             ('mock_unbind', 'allocate_for_instance_ex1'),
@@ -200,7 +198,7 @@ def _pinned_calls(release: int) -> tuple[e.Edit, ...]:
             ('mock_unbind_ports', rollback + 'rollback_ports_and_vifs'),
             *[('mock_unbind_ports', rollback + 'delete_all_created_ports')] * (
                 release >= 33))),
-        e.Insert(NETWORK_TESTS, 'TestAPI._test_deallocate_for_instance',
+        e.Insert(c.NETWORK_TESTS, 'TestAPI._test_deallocate_for_instance',
                  after=e.Call('expected_show_port_calls.append'), code="""
             expected_show_port_calls[-1].kwargs['fields'].extend(
                 ['device_id', 'revision_number', 'status'])

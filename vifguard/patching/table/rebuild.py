@@ -7,7 +7,6 @@ from __future__ import annotations
 from vifguard.patching import edits as e
 from vifguard.patching.table import common as c
 
-NETWORK_TESTS = 'nova/tests/unit/network/test_neutron.py'
 
 #: Nova's tests that expect each call to reach their own mock client.
 UNBATCHED_TESTS = (
@@ -57,18 +56,18 @@ def _hooks() -> tuple[e.Edit, ...]:
 def _pinned_tests() -> tuple[e.Edit, ...]:
     """Change the tests that pin the calls; the message says why."""
     return (
-        *(e.Insert(NETWORK_TESTS, test, before=e.START, code="""
+        *(e.Insert(c.NETWORK_TESTS, test, before=e.START, code="""
             # Let each call reach the mock client. See test_batching.
             self.stub_out('nova.network.batching.BatchingClient',
                           lambda client, ports=(): client)
             """) for test in UNBATCHED_TESTS),
         # These counted one more client for each port.
         *(e.ReplaceStatement(
-            NETWORK_TESTS, test, e.Call('mock_get_client.assert_has_calls'),
+            c.NETWORK_TESTS, test, e.Call('mock_get_client.assert_has_calls'),
             'mock_get_client.assert_called_once_with(mock.ANY, admin=True)',
         ) for test in ('TestAPI.test_build_network_info_model',
                        'TestAPI.test_get_instance_nw_info_without_subnet')),
         e.ReplaceStatement(
-            NETWORK_TESTS, 'TestAPI._test_deallocate_port_for_instance',
+            c.NETWORK_TESTS, 'TestAPI._test_deallocate_port_for_instance',
             e.Call('expected_get_client_calls.append'), ''),
     )

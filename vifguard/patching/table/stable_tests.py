@@ -9,8 +9,7 @@ import typing as ty
 from vifguard.patching import edits as e
 from vifguard.patching.table import common as c
 
-REPRODUCER = (
-    'nova/tests/functional/regressions/test_port_deleted_during_attach.py')
+REPRODUCER = c.REGRESSIONS + 'test_port_deleted_during_attach.py'
 UNIT_TESTS = 'nova/tests/unit/compute/test_deleted_ports.py'
 COMPUTE_TESTS = 'nova/tests/unit/compute/test_compute.py'
 
