@@ -66,7 +66,8 @@ def _run(args, stock, rivals, pool):
     for name, steps in args.histories:
         result = 'passed'
         for kind, found in zip(rivals, judge(steps, *rivals)):
-            kinds[found.kind] += 1
+            kinds['excused (%s)' % found.detail if found.kind == 'excused'
+                  else found.kind] += 1
             if found.kind not in verdict.HARMS:
                 continue
             result, short = 'failed', steps
@@ -79,8 +80,8 @@ def _run(args, stock, rivals, pool):
         results[result] += 1
         if not sum(results.values()) % 50:
             print('%d histories so far' % sum(results.values()), flush=True)
-    print('Twin runs:', ', '.join(
-        '%d %s' % (count, kind) for kind, count in kinds.most_common()))
+    print('Twin runs:', *('%6d %s' % (count, kind)
+                          for kind, count in kinds.most_common()), sep='\n')
     print('%(passed)d passed, %(failed)d failed' % results)
     return bool(results['failed'])
 

@@ -80,7 +80,9 @@ class Observer:
     def look(self):
         servers = {name: self.server(uuid)
                    for name, uuid in self._play.servers.items()}
-        return {'servers': servers, 'ports': {
+        missing = [name for name, port in self._play.ports.items()
+                   if port['id'] not in self._play.neutron._ports]
+        return {'servers': servers, 'missing': missing, 'ports': {
             '%s %s' % (server, name): [part for part, is_there in self._parts(
                 uuid, servers[server]['host'], name, port) if is_there]
             for server, uuid in self._play.servers.items()

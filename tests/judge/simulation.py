@@ -96,6 +96,8 @@ def _lock(real, name, *args, **kwargs):
     with real('%s-%s' % (id(process()), name), *args, **kwargs) as lock:
         if request() and now() > asked:
             request().waited_for_lock(name, now() - asked)
+            # The thread that let go does all that it can before this one runs.
+            time.sleep(0.001)
         yield lock
 
 
@@ -152,6 +154,10 @@ def install():
     hub.clock = time.monotonic = timeutils.now = now
     threading._time = queue.time = now
     hub.wait, hub.debug_exceptions = _jump, False
+    # Otherwise the number of a thread's database calls, which the patch
+    # changes, decides a race between two that can run at the same instant.
+    for owner in time, eventlet, eventlet.greenthread:
+        wrap(owner, 'sleep', lambda real, seconds=0: seconds and real(seconds))
     wrap(hub, 'schedule_call_global', _inherit)
     wrap(hub, 'switch', _switch)
     wrap(lockutils, 'lock', _lock)

@@ -9,7 +9,7 @@ WHOLE = ['NIC', 'plug', 'owner']
 
 
 def record(parts=WHOLE, state='active', step='reboot s', port=None,
-           then='wait 1', deleted=(), calls=0, **outcome):
+           then='wait 1', deleted=(), missing=(), calls=0, **outcome):
     """A request at second 0 that is over at once, and one more step."""
     return {
         'deleted': dict(deleted), 'calls': calls,
@@ -19,9 +19,9 @@ def record(parts=WHOLE, state='active', step='reboot s', port=None,
             **outcome}],
         'looks': [
             {'since': 0, 'time': 3, 'after': step, 'ports': {'s a': WHOLE},
-             'servers': {'s': {'state': 'active'}}},
+             'servers': {'s': {'state': 'active'}}, 'missing': []},
             {'since': 3, 'time': 6, 'after': then, 'ports': {'s a': parts},
-             'servers': {'s': {'state': state}}}]}
+             'servers': {'s': {'state': state}}, 'missing': missing}]}
 
 
 class VerdictTest(unittest.TestCase):
@@ -54,6 +54,37 @@ class VerdictTest(unittest.TestCase):
     def test_a_failed_detach_may_not_be_finished_later(self):
         self.check('lost', {'step': 'detach s a', 'port': 'a', 'error': 'x'},
                    parts=[])
+
+    def test_port_is_dead_once_it_is_both_detached_and_missing(self):
+        detach = {'step': 'detach s a', 'port': 'a', 'error': 'x'}
+        failed = {'parts': ['cache entry', 'row']}
+        self.check('same', dict(detach, missing=['a']), failed, parts=[])
+        self.check('lost', detach, failed, parts=[])
+        self.check('lost', dict(detach, missing=['a']), parts=[])
+        self.check('lost', {'missing': ['a']}, failed, parts=[])
+
+    def test_plug_with_no_nic_is_a_leftover(self):
+        self.check('same', stock={'parts': ['owner', 'plug']}, parts=['owner'])
+        self.check('lost', parts=['NIC', 'owner'])
+
+    def test_hang_is_excused_only_for_an_attach_that_stock_ends_in_it(self):
+        hang = {'step': 'attach s a', 'port': 'a', 'then': 'hang neutron 9'}
+        self.check('excused', hang, {'end': 4}, end=13)
+        self.check('waited', hang, {'end': 2}, end=13)
+        self.check('waited', dict(hang, step='detach s a'), {'end': 4}, end=13)
+
+    def test_move_is_excused_only_during_the_attach_of_a_deleted_port(self):
+        for kind, end, deleted in (
+            ('excused', 2, {'b': -1}), ('failed', -0.5, {'b': -1}),
+            ('failed', 2, {}),
+        ):
+            twins = [record(step='migrate s', deleted=deleted, error=error)
+                     for error in (None, 'left error')]
+            for twin in twins:
+                twin['requests'].append(dict(
+                    twin['requests'][0], step='attach s b', port='b',
+                    start=-2, end=end, error=None))
+            self.assertEqual(kind, verdict.judge(*twins).kind)
 
     def test_restore_is_excused_only_just_after_the_attach(self):
         attach = {'step': 'attach s a', 'port': 'a', 'then': 'restore 40'}

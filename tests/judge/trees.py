@@ -16,7 +16,8 @@ from tools import workers
 
 FOLDER = suites.TREES / 'judge'
 # The parts of the judge that have no bearing on a record.
-_READERS = ('__main__', 'histories', 'trees', 'verdict', 'test_verdict')
+_READERS = (
+    '__main__', 'excuses', 'histories', 'trees', 'verdict', 'test_verdict')
 
 
 def _digest(paths):

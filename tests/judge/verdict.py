@@ -9,17 +9,24 @@ on, only the ports at the very end are compared.
 
 import collections
 
+from tests.judge import excuses
+
 # The outcomes that fail a history.
 HARMS = ('lost', 'failed', 'error', 'waited', 'kept', 'polls')
 Verdict = collections.namedtuple('Verdict', 'kind detail', defaults=[''])
 PARTED = Verdict('parted')
 # A port that has one of these is its server's, and not just a leftover.
-HELD = {'NIC', 'persistent NIC', 'cache entry', 'owner'}
+NICS = {'NIC', 'persistent NIC'}
+HELD = {*NICS, 'cache entry', 'owner'}
 MISHAPS = ('fail ', 'hang ', 'restore', 'kill', 'restart', 'revert')
 # Nova polls a migration twice a second, so less than this is no difference.
 INSTANT = 0.8
 # Neutron requests beyond stock's: for each port, and for each minute.
 CALLS_PER_PORT, CALLS_PER_MINUTE = 20, 1
+
+
+def _unless(excuse, verdict):
+    return Verdict('excused', excuse) if excuse else verdict
 
 
 class _Twins:
@@ -28,25 +35,28 @@ class _Twins:
         self._stock, self._patched = stock, patched
         # When each port stopped being one that its user expects to keep.
         self._gone = dict(stock['deleted'])
+        for look in stock['looks']:
+            for port in self._detached_and_missing(look):
+                self._gone.setdefault(port, look['since'])
+
+    def _detached_and_missing(self, look):
+        """A port that Neutron lacks is dead once its user has detached it."""
+        return [
+            request['port'] for request in self._stock['requests']
+            if request['step'].startswith('detach') and
+            request['start'] < look['time'] and
+            request['port'] in look['missing'] and NICS.isdisjoint(
+                look['ports'].get('%(server)s %(port)s' % request, ()))]
 
     def _is_living(self, port, time):
         return self._gone.get(port, float('inf')) > time
-
-    def _excuse(self, port, verdict):
-        """Nova takes a 404 within 20 s of its own bind for a delete."""
-        for request in self._patched['requests']:
-            if request['step'].startswith('attach') and (
-                request['port'] == port and any(
-                    look['after'].startswith('restore') and
-                    request['start'] < look['since'] < request['end'] + 20
-                    for look in self._patched['looks'])):
-                return Verdict('excused', 'a restore within 20 s of a bind')
-        return verdict
 
     def ports(self, stock, patched):
         for key, parts in stock['ports'].items():
             server, port = key.split()
             lost = set(parts).difference(patched['ports'].get(key, ()))
+            if NICS.isdisjoint(parts):
+                lost.discard('plug')  # A leftover: a new NIC gets a new plug.
             # Stock lets a failed attach take the port of the other server.
             other = '%s %s' % ('t' if server == 's' else 's', port)
             if 'row' not in parts and {'owner', 'row'}.issubset(
@@ -54,7 +64,7 @@ class _Twins:
                 continue
             if lost and HELD.intersection(parts) and self._is_living(
                     port, stock['time']):
-                return self._excuse(port, Verdict(
+                return _unless(excuses.for_port(self._patched, port), Verdict(
                     'lost', 'after "%s", port %s of %s lacks: %s' % (
                         stock['after'], port, server,
                         ', '.join(sorted(lost)))))
@@ -93,15 +103,17 @@ class _Twins:
         # Stock's attach left the port on the host that the guest had left.
         if stock.get('astray') and not patched['astray']:
             return stock['start'], PARTED
+        excuse = excuses.for_request(self._patched, patched, stock['end'])
         if not stock['error'] and patched['error'] and matters:
-            return end, self._excuse(port, Verdict(
-                'failed', '"%s" fails: %s' % (step, patched['error'])))
+            return end, _unless(
+                excuse or excuses.for_port(self._patched, port),
+                Verdict('failed', '"%s" fails: %s' % (step, patched['error'])))
         if not stock['error'] and delay > INSTANT:
-            return end, Verdict(
-                'waited', '"%s" takes %.0f s longer' % (step, delay))
+            return end, _unless(excuse, Verdict(
+                'waited', '"%s" takes %.0f s longer' % (step, delay)))
         if patched['state'] == 'error' != stock['state']:
-            return end, Verdict('error', '"%s" ends in ERROR: %s' % (
-                step, patched['error']))
+            return end, _unless(excuse, Verdict(
+                'error', '"%s" ends in ERROR: %s' % (step, patched['error'])))
         if abs(delay) > INSTANT or (
                 matters and stock['error'] and not patched['error']):
             return stock['start'], PARTED

@@ -1,0 +1,43 @@
+# SPDX-License-Identifier: Apache-2.0
+
+"""Where the stable part's two mechanisms do worse than stock Nova by design.
+
+docs/evidence.md states them. Each function takes the patched run's record.
+"""
+
+RECHECK = 'Neutron is restored, or hangs, under the recheck of an attach'
+LOCK = "a move meets a deleted port whose attach still holds the port's lock"
+
+MOVES = ('migrate', 'failed-migrate', 'resize')
+# Seconds after an attach in which the collector looks at its port once more.
+LATE_LOOK = 20
+
+
+def _attaches(record):
+    return [request for request in record['requests']
+            if request['step'].startswith('attach')]
+
+
+def for_port(record, port):
+    """Nova takes a 404 so soon after its own bind for a delete."""
+    return any(
+        attach['port'] == port and look['after'].startswith('restore') and
+        attach['start'] < look['since'] < attach['end'] + LATE_LOOK
+        for attach in _attaches(record) for look in record['looks']
+    ) and RECHECK
+
+
+def for_request(record, request, end_on_stock):
+    verb = request['step'].split()[0]
+    # Stock Nova's attach ended during the hang, so it asked Neutron no more.
+    if verb == 'attach' and any(
+        0 < end_on_stock - look['since'] < int(look['after'].split()[-1]) + 1
+        for look in record['looks'] if look['after'].startswith('hang neutron')
+    ):
+        return RECHECK
+    # Stock Nova's handler removed the port at once, in the midst of an attach.
+    return verb in MOVES and any(
+        attach['server'] == request['server'] and
+        attach['start'] < record['deleted'].get(attach['port'], 0) <
+        request['start'] < attach['end'] for attach in _attaches(record)
+    ) and LOCK
