@@ -119,7 +119,8 @@ def parser() -> argparse.ArgumentParser:
         '--rounds', type=int, choices=range(1, 51), default=4, metavar='1-50',
         help='turns for each Nova (default: 4)')
     bench.add_argument(
-        '--only', choices=('one-nic', 'many-nics'), help='one of its parts')
+        '--only', choices=('one-nic', 'many-nics', 'many-ports'),
+        help='one of its parts')
     for name, purpose in (
         ('restart', 'start services, stopping them first if they run'),
         ('stop', 'stop services'),

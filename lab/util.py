@@ -26,6 +26,11 @@ def say(message: str) -> None:
     sys.stderr.flush()
 
 
+def require(condition: object, failure: str) -> None:
+    if not condition:
+        raise errors.Error(failure)
+
+
 def tail(text: str, lines: int = 20) -> str:
     return '\n'.join(text.splitlines()[-lines:])
 

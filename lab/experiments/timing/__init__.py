@@ -7,9 +7,11 @@ from collections import abc
 from lab.experiments import suites
 from lab.experiments.timing import fleet
 from lab.experiments.timing import report
+from lab.experiments.timing import scale
 from lab.experiments.timing import turn
 from lab.harness import cloud as lab_cloud
 from lab.runtime import bringup
+from lab import settings
 from lab import util
 
 
@@ -32,6 +34,9 @@ def _one_nic(rounds: int, results: report.Results) -> None:
             current.one_port(server, pairs=3, deletes=2)
             current.parallel(server)
             current.boot()
+            current.hard_reboot(server)
+            if settings.load().host_count > 1:
+                current.there_and_back(server)
 
 
 def _many_nics(rounds: int, results: report.Results) -> None:
@@ -45,8 +50,15 @@ def _many_nics(rounds: int, results: report.Results) -> None:
 def run(rounds: int, only: str | None = None) -> bool:
     """Print the comparison, and tell whether every goal is met."""
     results = report.Results()
-    # Apart, because idle guests with many NICs would blur the small effects.
-    for name, part in (('one-nic', _one_nic), ('many-nics', _many_nics)):
-        if only in (None, name):
-            part(rounds, results)
-    return results.show()
+    try:
+        # Apart, because idle guests with many NICs would blur small effects.
+        if only in (None, 'one-nic'):
+            _one_nic(rounds, results)
+        if only in (None, 'many-nics'):
+            _many_nics(rounds, results)
+        if only in (None, 'many-ports'):
+            results.counts = scale.run()
+    finally:
+        # A late failure does not lose the half hour before it.
+        is_met = results.show()
+    return is_met

@@ -7,6 +7,7 @@ import statistics
 import typing as ty
 
 from lab.experiments.timing import fleet
+from lab.experiments.timing import scale
 
 # The most that each may take, against stock Nova, by work and number of NICs.
 _TIME_GOALS = {
@@ -15,6 +16,8 @@ _TIME_GOALS = {
     ('detach', 1): 0.9,
     ('8 parallel attaches', 1): 0.5,
     ('boot', 1): 1.02,
+    ('hard reboot', 1): 1.02,
+    ('live migration', 1): 1.02,
     ('start-up', 1): 1.02,
     ('delete until the NIC is gone', 1): 1.02,
 }
@@ -44,8 +47,9 @@ def _show_case(case: Case, tries: list[Try]) -> bool:
     arms = [[one for one in tries if one.nova == nova]
             for nova in ('stock', 'patched')]
     # Each turn makes the same tries, so a pair is from the same round.
-    ratios = [patched.seconds / stock.seconds
-              for stock, patched in zip(*arms, strict=True)]
+    ratios = [patched.seconds / stock.seconds for stock, patched in zip(*arms)]
+    if not ratios:  # The run failed in its first round.
+        return False
     ratio = statistics.median(ratios)
     goal = _TIME_GOALS.get((case.work, case.nics))
     requests = [max(one.requests for one in arm) for arm in arms]
@@ -65,6 +69,7 @@ class Results:
     tries: dict[Case, list[Try]] = dataclasses.field(default_factory=dict)
     #: The info cache that each try left, as text.
     caches: dict[Case, list[str]] = dataclasses.field(default_factory=dict)
+    counts: list[scale.Count] = dataclasses.field(default_factory=list)
 
     def _show_caches(self) -> bool:
         different = [
@@ -84,4 +89,8 @@ class Results:
         met = [_show_case(case, self.tries[case])
                for case in sorted(self.tries)]
         print('Each ratio is the median of the pairs, then their range.')
+        for name, value, goal in self.counts:
+            met.append(value <= goal)
+            print(f'Patched, {name}: {value}, goal {goal}',
+                  *['OVER'] * (value > goal))
         return self._show_caches() and all(met)
