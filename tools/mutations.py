@@ -27,7 +27,7 @@ MUTATIONS = {
         'str(blocking)',
         'AttachCasesTest.test_event_waits_for_the_hot_plug'),
     'lock of a created port': Mutation(
-        _MANAGER, 'ExitStack() if port_id else', 'ExitStack() if 1 else',
+        _MANAGER, 'nullcontext() if port_id else', 'nullcontext() if 1 else',
         'DeleteDuringAttachTest.test_event_waits_for_the_hot_plug'),
     'recheck': Mutation(
         _MANAGER, "self.network_api.is_port_deleted(context, vif['id'])", '0',
