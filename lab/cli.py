@@ -60,6 +60,9 @@ def _add_choice_of_nova(command: argparse.ArgumentParser) -> None:
 
 def _add_choice_of_shape(command: argparse.ArgumentParser) -> None:
     command.add_argument(
+        '--release', type=int, choices=settings.RELEASES,
+        help="Nova's release (default: as before, or the newest)")
+    command.add_argument(
         '--backend', choices=settings.BACKENDS,
         help="Neutron's back end (default: as before, or ovs)")
     command.add_argument(
@@ -164,7 +167,7 @@ def _dispatch(args: argparse.Namespace) -> int:
         argv = args.argv[1:] if args.argv[:1] == ['--'] else args.argv
         namespace.enter(argv or ['bash', '--norc'], PS1=r'lab:\w\$ ')
     if args.command in STARTING:
-        lifecycle.start()
+        lifecycle.start(args.release)
     namespace.enter(
         ['python', '-Pu', '-m', 'lab.commands', *sys.argv[1:]],
         VIFGUARD_LAB_STARTED=str(util.STARTED))

@@ -30,7 +30,8 @@ def _nova(args: argparse.Namespace) -> dict[str, str]:
 
 def _describe_nova(chosen: settings.Settings) -> str:
     places = [*(host.name for host in chosen.hosts), 'controllers']
-    return ', '.join(f'{chosen.nova[place]} on {place}' for place in places)
+    return f'{chosen.release}, ' + ', '.join(
+        f'{chosen.nova[place]} on {place}' for place in places)
 
 
 def up(args: argparse.Namespace) -> int:

@@ -31,6 +31,8 @@ LOG = STATE / 'log'
 NOVA = DATA / 'nova'
 CODE = STATE / 'code'
 VENV = CODE / 'venv'
+# The same as VENV, unless the lab has an older Nova.
+NOVA_VENV = CODE / 'nova-venv'
 DEBIAN = CODE / 'debian'
 SITE = CODE / 'site'
 

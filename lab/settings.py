@@ -14,6 +14,8 @@ from vifguard import errors
 
 FILE = paths.STATE / 'settings.json'
 BACKENDS = ('ovs', 'ovn')
+# Those of Nova's that run on Debian 12's Python.
+RELEASES = (31, 32, 33, 34)
 # Where Nova runs, and which Nova can run there.
 PLACES = (*(host.name for host in lab_hosts.ALL), 'controllers')
 KINDS = ('stock', 'stable', 'patched')
@@ -28,6 +30,7 @@ def on_hosts(kind: str, **others: str) -> dict[str, str]:
 
 @dataclasses.dataclass
 class Settings:
+    release: int = RELEASES[-1]
     backend: str = 'ovs'
     host_count: int = 1
     # One of KINDS for each of PLACES.

@@ -70,11 +70,12 @@ def _link_or_copy(source: str, target: str) -> None:
 def patch(kind: str) -> None:
     """Make the "stable" or the "patched" copy of Nova, in paths.CODE."""
     tree = paths.CODE / kind
-    stamp = util.stamp_of(paths.VENV) + installed('_payload/nova', 'patching')
+    stamp = util.stamp_of(paths.NOVA_VENV) + installed(
+        '_payload/nova', 'patching')
     if util.stamp_of(tree) == stamp:
         return
     util.say(f'making the {kind} copy of Nova')
-    stock = paths.VENV / paths.SITE_PACKAGES
+    stock = paths.NOVA_VENV / paths.SITE_PACKAGES
     with util.building(tree, stamp):
         for folder in (stock / 'nova', *stock.glob('nova-*.dist-info')):
             shutil.copytree(

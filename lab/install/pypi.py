@@ -1,17 +1,19 @@
 # SPDX-License-Identifier: Apache-2.0
 
-"""The virtualenv with OpenStack in it. Its Nova is never patched."""
+"""The virtualenvs with OpenStack in them. Their Nova is never patched."""
 
 import pathlib
 import shutil
 import sys
 
 from lab import paths
+from lab import settings
 from lab import util
 from tools import pins
 from vifguard import errors
 
 _LOCK = paths.CACHE / 'locks/lab.txt'
+_WEB_SERVER = ('cheroot==', 'jaraco-functools==', 'more-itertools==')
 _LIBVIRT = ('libvirt.py', 'libvirtmod.cpython-311-x86_64-linux-gnu.so')
 
 
@@ -24,9 +26,18 @@ def _python() -> str:
     return found
 
 
-def ensure() -> pathlib.Path:
+def _pins(release: int) -> list[str]:
+    """The newest Nova comes with all of OpenStack, an older one alone."""
+    locks = pins.locks()
+    if release == settings.RELEASES[-1]:
+        return locks['lab']
+    return locks[f'nova-{release}'] + [
+        pin for pin in locks['lab'] if pin.startswith(_WEB_SERVER)]
+
+
+def ensure(release: int) -> pathlib.Path:
     with util.locked(paths.CACHE / 'venv.lock'):
-        pins.unpack(_LOCK.parent)
+        util.write(_LOCK, '\n'.join(_pins(release)) + '\n')
         folder = paths.CACHE / f'venv-{util.digest(_LOCK)}'
         if not util.stamp_of(folder):
             util.say('installing OpenStack from PyPI')

@@ -18,6 +18,7 @@ SERVICE_PLUGINS = {
 def render(name: str, **values: object) -> str:
     return string.Template((paths.TEMPLATES / name).read_text()).substitute(
         values, data=paths.DATA, etc=paths.ETC, log=paths.LOG, venv=paths.VENV,
+        nova_venv=paths.NOVA_VENV,
         auth_url=namespace.CREDENTIALS['OS_AUTH_URL'],
         mysql='mysql+pymysql://lab:lab@127.0.0.1',
         controller=hosts.FIRST.address(),

@@ -6,6 +6,7 @@ from concurrent import futures
 import os
 import pathlib
 import shutil
+import typing as ty
 
 from lab.install import debian
 from lab.install import guest
@@ -40,11 +41,12 @@ def _link(link: pathlib.Path, target: pathlib.Path) -> None:
     link.symlink_to(target)
 
 
-def _install() -> None:
+def _install(release: int) -> None:
     with futures.ThreadPoolExecutor() as pool:
-        packages, venv = pool.submit(debian.ensure), pool.submit(pypi.ensure)
+        packages = pool.submit(debian.ensure)
+        _link(paths.VENV, pypi.ensure(settings.RELEASES[-1]))
+        _link(paths.NOVA_VENV, pypi.ensure(release))
         _link(paths.DEBIAN, packages.result())
-        _link(paths.VENV, venv.result())
 
 
 def _prepare_data() -> None:
@@ -62,8 +64,13 @@ def _prepare_data() -> None:
         log.replace(log.with_suffix('.old'))
 
 
-def start() -> None:
+def start(release: ty.Optional[int]) -> None:
     """Install what is missing and create the namespaces, if they are down."""
+    chosen = settings.load()
+    if release not in (None, chosen.release) and paths.DATA.exists():
+        raise errors.Error(
+            f'the data of this lab belong to Nova {chosen.release}: run '
+            f'"./run lab down --wipe", or set VIFGUARD_LAB to a new folder')
     if namespace.is_up():
         return
     debian.check()
@@ -71,7 +78,9 @@ def start() -> None:
     with util.locked(paths.STATE / 'host.lock'):
         if not namespace.is_up():
             namespace.stop()
-            _install()
+            chosen.release = release or chosen.release
+            chosen.save()
+            _install(chosen.release)
             _prepare_data()
             namespace.start()
 

@@ -60,7 +60,8 @@ def neutron() -> None:
 
 def _nova_manage(*arguments: str) -> None:
     util.run(
-        'nova-manage', *services.config_options(*services.NOVA), *arguments)
+        paths.NOVA_VENV / 'bin/nova-manage',
+        *services.config_options(*services.NOVA), *arguments)
 
 
 def nova() -> None:

@@ -12,6 +12,7 @@ from keystoneauth1 import exceptions as ks_exceptions
 from lab.install import checkout
 from lab import paths
 from lab.runtime import hosts
+from lab.runtime import namespace
 from lab.runtime import seed
 from lab.runtime import service
 from lab.runtime import switches
@@ -78,7 +79,7 @@ def _api(
     prefix = f'OS_{module.split(".")[0].upper()}_CONFIG'
     listed = list(files)
     if name == 'nova-api':
-        listed.insert(0, f'{paths.VENV}/etc/nova/api-paste.ini')
+        listed.insert(0, f'{paths.NOVA_VENV}/etc/nova/api-paste.ini')
     return service.Service(
         name, ['python', '-m', 'lab.runtime.wsgi', module, port],
         _listens(port),
@@ -121,6 +122,8 @@ def _infrastructure() -> list[service.Service]:
 
 
 def _with_nova(kind: str, daemon: service.Service) -> service.Service:
+    path = namespace.environment()['PATH']
+    daemon.env['PATH'] = f'{paths.NOVA_VENV}/bin:{path}'
     if kind != 'stock':
         tree = paths.CODE / kind
         daemon.env['PYTHONPATH'] = f'{tree}:{paths.CHECKOUT}'
