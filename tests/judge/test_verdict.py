@@ -43,6 +43,7 @@ class VerdictTest(unittest.TestCase):
     def test_better_is_no_harm(self):
         self.check('parted', stock={'error': 'boom'})
         self.check('parted', stock={'end': 2})
+        self.check('parted', stock={'missing': ['b']})
         self.check('same', {'deleted': {'a': 1}}, parts=[])
 
     def test_better_does_not_hide_a_loss(self):

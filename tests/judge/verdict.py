@@ -89,7 +89,11 @@ class _Twins:
                     stock['after'], name))
         if stock['servers'] != patched['servers']:
             return PARTED
-        return self.ports(stock, patched) or self._dead_nics(stock, patched)
+        verdict = self.ports(stock, patched) or self._dead_nics(stock, patched)
+        # Stock Nova has deleted a port that the patched one has kept.
+        if not verdict and set(stock['missing']) - set(patched['missing']):
+            return PARTED
+        return verdict
 
     def request(self, stock, patched):
         """Return a verdict, and the time from which it holds."""
