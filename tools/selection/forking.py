@@ -53,6 +53,9 @@ def _run_forked(
         scratch / name for name in ('files', 'saved', 'report'))
     shutil.copytree(files, saved, symlinks=True)
     report.write_text('{"problems": ["The process of the test died."]}')
+    # A thread that is still starting would not survive the fork.
+    if hasattr(host, 'threads'):
+        host.threads.settle()
     pid = os.fork()
     if not pid:
         _in_child(host, test._testMethodName, report)
