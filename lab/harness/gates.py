@@ -19,8 +19,9 @@ from vifguard import errors
 PORT_CREATED = ('answer POST /v2.0/ports$',)
 BEFORE_BINDING = ('request PUT /v2.0/ports/',)
 AFTER_BINDING = ('answer PUT /v2.0/ports/',)
-# Nova is about to cache a list of ports that it has already been given.
-PORTS_LISTED = (*AFTER_BINDING, r'answer GET /v2.0/ports\?.*device_id=')
+# Nova is about to cache a list of ports that it has already been given. The
+# bind's event makes Nova list them too, and that listing may come first.
+PORTS_LISTED = (*AFTER_BINDING, r'its answer GET /v2.0/ports\?.*device_id=')
 
 
 def listing(server: str) -> str:

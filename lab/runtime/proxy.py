@@ -28,7 +28,13 @@ _gates: list['_Control'] = []
 
 
 class _Control(socketserver.StreamRequestHandler):
-    """One gate: patterns to see in order, of which the last is held."""
+    """One gate: patterns to see in order, of which the last is held.
+
+    A pattern that starts with "its " matches only in the same request of
+    Nova's as the pattern before it.
+    """
+
+    request_id = ''
 
     def handle(self) -> None:
         self.patterns: list[str] = json.loads(self.rfile.readline())
@@ -44,16 +50,19 @@ class _Control(socketserver.StreamRequestHandler):
                 _gates.remove(self)
             self.opened.set()
 
-    def catches(self, message: str) -> bool:
-        if self.patterns and re.match(self.patterns[0], message):
+    def catches(self, message: str, request_id: str) -> bool:
+        its = 'its ' * (request_id == self.request_id)
+        if self.patterns and any(re.match(self.patterns[0], text)
+                                 for text in (message, its + message)):
+            self.request_id = request_id
             del self.patterns[0]
             return not self.patterns
         return False
 
 
-def _pass_gates(message: str) -> None:
+def _pass_gates(message: str, request_id: str) -> None:
     with _lock:
-        closed = [gate for gate in _gates if gate.catches(message)]
+        closed = [gate for gate in _gates if gate.catches(message, request_id)]
     for gate in closed:
         with contextlib.suppress(OSError, ValueError):
             gate.wfile.write(b'held\n')
@@ -73,15 +82,16 @@ class _Relay(http.server.BaseHTTPRequestHandler):
 
     def _relay(self) -> None:
         body = self.rfile.read(int(self.headers.get('Content-Length', 0)))
-        _pass_gates(f'request {self.command} {self.path}')
+        request_id = self.headers.get('X-OpenStack-Request-ID', '-')
+        _pass_gates(f'request {self.command} {self.path}', request_id)
         try:
             status, headers, body = self._ask_neutron(body)
         except (OSError, http.client.HTTPException):
             self.send_error(503, 'Neutron is not answering')
             return
-        _pass_gates(f'answer {self.command} {self.path}')
-        self.log_message('%s %s %s %s', self.headers.get(
-            'X-OpenStack-Request-ID', '-'), self.command, self.path, status)
+        _pass_gates(f'answer {self.command} {self.path}', request_id)
+        self.log_message(
+            '%s %s %s %s', request_id, self.command, self.path, status)
         self.send_response_only(status)
         for name, value in headers:
             if name.lower() not in _HOP_HEADERS:

@@ -51,7 +51,7 @@ class ServerStatesTest(base.ServerTestCase):
     def test_during_hard_reboot(self):
         """The reboot defines the guest from a list that is out of date."""
         port = self.attached_port()
-        with gates.neutron(gates.PORTS_LISTED[-1:]) as wait_until_held:
+        with gates.neutron([gates.listing(self.server)]) as wait_until_held:
             self.cloud.begin(self.server, 'reboot', {'type': 'HARD'})
             wait_until_held()
             self.delete_and_notify(port)
