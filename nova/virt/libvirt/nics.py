@@ -87,6 +87,7 @@ class NICs:
         self, instance: objects.Instance, vif: network_model.VIF,
         others: list[network_model.VIF], is_unchanged: ty.Callable[[], bool],
     ) -> None:
+        libvirt: ty.Any = libvirt_guest.libvirt
         guest = self._host.get_guest(instance)
         for inactive in (True, False) if guest.is_active() else (True,):
             for device in _devices(guest, inactive):
@@ -98,10 +99,17 @@ class NICs:
                         self._matches(instance, others, device) or
                         not is_unchanged()):
                     continue
-                if inactive:
-                    guest.detach_device(device, persistent=True)
-                else:
-                    self._ask_guest(guest, device.alias)
+                try:
+                    if inactive:
+                        guest.detach_device(device, persistent=True)
+                    else:
+                        self._ask_guest(guest, device.alias)
+                except libvirt.libvirtError as exc:
+                    # Nova's event handler may have asked since we looked.
+                    if ('already in the process of unplug' not in str(exc) and
+                            any(self._matches(instance, [vif], left)
+                                for left in _devices(guest, inactive))):
+                        raise
 
     def pci_addresses(self, instance: objects.Instance) -> set[str]:
         guest = self._guest(instance)
@@ -135,12 +143,7 @@ class NICs:
                     libvirtevent.DeviceRemovedEvent,
                     libvirtevent.DeviceRemovalFailedEvent}))
         libvirt: ty.Any = libvirt_guest.libvirt
-        try:
-            guest._domain.detachDeviceAlias(
-                alias, libvirt.VIR_DOMAIN_AFFECT_LIVE)
-        except libvirt.libvirtError as exc:
-            if 'already in the process of unplug' not in str(exc):
-                raise
+        guest._domain.detachDeviceAlias(alias, libvirt.VIR_DOMAIN_AFFECT_LIVE)
 
     def _guest(self, instance: objects.Instance) -> ty.Any:
         try:

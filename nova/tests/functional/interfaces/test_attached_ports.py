@@ -71,6 +71,18 @@ class DeleteAttachedPortTest(TwoPortsBase):
         self.send_events()
         self.assert_only_the_port_is_gone()
 
+    def test_nic_that_goes_under_the_collector_is_no_error(self):
+        gate = self.threads.gate(libvirt_nics.Domain, 'detachDeviceFlags')
+        self.neutron.delete_port(self.port['id'])
+        self.refresh_cache()
+        self.send_events()
+        gate.wait()
+        # Nova's handler of a second event does this.
+        self.domain().persistent.nics.pop()
+        gate.open()
+        self.assert_only_the_port_is_gone()
+        self.assertEqual(0, self.status()['counters']['attempts_failed'])
+
     def test_refresh_writes_the_port_back_after_the_event(self):
         listed = self.threads.gate(self.neutron, 'list_ports', after=True)
         refresh = self.in_background(self.refresh_cache)
