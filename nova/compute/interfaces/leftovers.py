@@ -241,7 +241,7 @@ class Leftovers:
         for device in devices:
             self._rt.unclaim_pci_devices(
                 port.instance._context, device, port.instance)
-        # The request goes last: a reboot fails on a device that has none.
+        # The request goes last: it is how a later visit finds the device.
         with self._try_locks(port):
             drop_pci_requests(dead, port.instance, requests)
 

@@ -134,7 +134,14 @@ def _differences(release: int) -> ty.Iterator[e.Edit]:
         yield e.Rename(
             c.INTERFACES + 'hooks.py', 'InterfaceHooks._end_plug_wait',
             'waiting.set', 'waiting.send')
-    if release < 26:
+    if release >= 26:
+        yield e.Insert(
+            'nova/objects/instance.py', 'Instance.get_pci_devices',
+            after=e.Assign('req_id_to_req'), code="""
+            # A move can allocate an aborted move's claim for a deleted port.
+            devs = [dev for dev in devs if dev.request_id in req_id_to_req]
+            """)
+    else:
         yield e.ReplaceBody(
             c.FUNCTIONAL + 'test_resources.py',
             'ResourcesBase.allow_pci_devices',

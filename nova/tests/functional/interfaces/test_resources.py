@@ -342,6 +342,18 @@ class PCITest(ResourcesBase):
         self.assertEqual({traces.RECORD}, self.traces(port))
         self.assert_pci_claims(1)
 
+    def test_stale_claim_of_a_deleted_port_does_not_fail_a_reboot(self):
+        """An aborted move leaves a claim, which the next move allocates."""
+        requests = self.instance().pci_requests
+        self.delete_port(self.kept)
+        self.retry()
+        self.assert_pci_claims(0)
+        tracker = self.manager.rt
+        tracker.claim_pci_devices(self.ctxt, requests, None)
+        tracker.allocate_pci_devices_for_instance(self.ctxt, self.instance())
+        self.act('reboot', 'ACTIVE', type='HARD')
+        self.assert_healthy(self.neighbour)
+
     def test_vf_whose_claim_was_lost(self):
         for device in self.held_pci_devices():
             self.manager.rt.unclaim_pci_devices(
