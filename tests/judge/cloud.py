@@ -200,7 +200,7 @@ class Cloud(base.ServersTestBase):
             return real(ctxt)
         return self._call('database', real, ctxt)
 
-    def _neutron_client(self, real, *args, **kwargs):
+    def _neutron_client(self, real, ctxt, admin=False):
         def call(name, *args, **kwargs):
             if name == 'update_port':
                 guests.hold('bind')
@@ -219,7 +219,9 @@ class Cloud(base.ServersTestBase):
             def __getattr__(self, name):
                 return functools.partial(call, name)
 
-        client = real(*args, **kwargs)
+        # Only an admin can ask for these, and Neutron shows an admin more.
+        verb = getattr(simulation.request(), 'verb', '')
+        client = real(ctxt, admin or verb.endswith(('migrate', 'evacuate')))
         return Client()
 
     def _port_plugged(self, port_id):
