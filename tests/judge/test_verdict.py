@@ -46,6 +46,14 @@ class VerdictTest(unittest.TestCase):
         self.check('parted', stock={'missing': ['b']})
         self.check('same', {'deleted': {'a': 1}}, parts=[])
 
+    def test_move_that_only_a_stranded_binding_stopped(self):
+        for kind, step in ('parted', 'strand s'), ('error', 'wait 1'):
+            twins = [record(step='migrate s', then=step, start=4, **outcome)
+                     for outcome in ({'end': 4.25, 'error': 'NoValidHost'},
+                                     {'end': 9, 'error': 'left error'})]
+            twins[1]['requests'][0]['state'] = 'error'
+            self.assertEqual(kind, verdict.judge(*twins).kind)
+
     def test_better_does_not_hide_a_loss(self):
         self.check('lost', stock={'error': 'boom'}, parts=[])
 

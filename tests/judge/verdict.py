@@ -107,6 +107,12 @@ class _Twins:
         # Stock's attach left the port on the host that the guest had left.
         if stock.get('astray') and not patched['astray']:
             return stock['start'], PARTED
+        # Only the patched move began: it replaced a binding that was stranded.
+        if 'NoValidHost' in (stock['error'] or '') and delay > INSTANT and any(
+                look['after'] == 'strand ' + stock['server'] and
+                look['since'] < stock['start']
+                for look in self._stock['looks']):
+            return stock['start'], PARTED
         excuse = excuses.for_request(self._patched, patched, stock['end'])
         if not stock['error'] and patched['error'] and matters:
             return end, _unless(
