@@ -12,9 +12,6 @@ from tools import suites
 from tools import tree
 from vifguard.patching import tree as nova_tree
 
-#: With native threads no test can be forked, so only these always run.
-THREADED = ('test_attach_race', 'test_cost', 'test_undisturbed')
-
 
 def tests_of_fix(
     nova: nova_tree.Tree, stable: bool,
@@ -31,9 +28,7 @@ def main() -> int:
     parser.add_argument(
         '--fix-only', action='store_true',
         help='run only our own tests under nova/')
-    parser.add_argument(
-        '--thorough', action='store_true',
-        help='fork no test, and run all of them with native threads too')
+    parser.add_argument('--thorough', action='store_true', help='fork no test')
     parser.add_argument(
         '--stable', action='store_true',
         help='test a Nova with only the stable part of the fix')
@@ -52,10 +47,6 @@ def main() -> int:
 
     unit, functional = tests_of_fix(nova, args.stable)
     for mode in suites.concurrency_modes(nova.release):
-        if mode == 'threading' and not (args.thorough or args.regex):
-            functional = {
-                name: regex for name, regex in functional.items()
-                if name.endswith(THREADED) or '.regressions.' in name}
         run(f'our unit tests, {mode}', unit, mode)
         run(f'our functional tests, {mode}', functional, mode,
             fork=mode == 'eventlet' and not args.thorough)

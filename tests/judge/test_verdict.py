@@ -44,6 +44,8 @@ class VerdictTest(unittest.TestCase):
         self.check('parted', stock={'error': 'boom'})
         self.check('parted', stock={'end': 2})
         self.check('parted', stock={'missing': ['b']})
+        self.check('parted', stock={'parts': ['NIC', 'plug']})
+        self.check('parted', {'error': 'x'}, {'refused': True}, end=0.5)
         self.check('same', {'deleted': {'a': 1}}, parts=[])
 
     def test_move_that_only_a_stranded_binding_stopped(self):

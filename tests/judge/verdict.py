@@ -29,6 +29,16 @@ def _unless(excuse, verdict):
     return Verdict('excused', excuse) if excuse else verdict
 
 
+def _spared(stock, patched):
+    """Part if stock alone has deleted a port, or unbound one with a NIC."""
+    if set(stock['missing']) - set(patched['missing']) or any(
+        'NIC' in parts and 'owner' not in parts and
+        'owner' in patched['ports'].get(key, ())
+        for key, parts in stock['ports'].items()
+    ):
+        return PARTED
+
+
 class _Twins:
 
     def __init__(self, stock, patched):
@@ -89,11 +99,17 @@ class _Twins:
                     stock['after'], name))
         if stock['servers'] != patched['servers']:
             return PARTED
-        verdict = self.ports(stock, patched) or self._dead_nics(stock, patched)
-        # Stock Nova has deleted a port that the patched one has kept.
-        if not verdict and set(stock['missing']) - set(patched['missing']):
-            return PARTED
-        return verdict
+        return (self.ports(stock, patched) or
+                self._dead_nics(stock, patched) or _spared(stock, patched))
+
+    def _began_only_when_patched(self, stock, patched):
+        """Stock's API refused, or its move met a stranded binding."""
+        return stock['refused'] and not patched['refused'] or (
+            'NoValidHost' in (stock['error'] or '') and
+            patched['end'] > stock['end'] + INSTANT and any(
+                look['after'] == 'strand ' + stock['server'] and
+                look['since'] < stock['start']
+                for look in self._stock['looks']))
 
     def request(self, stock, patched):
         """Return a verdict, and the time from which it holds."""
@@ -107,11 +123,7 @@ class _Twins:
         # Stock's attach left the port on the host that the guest had left.
         if stock.get('astray') and not patched['astray']:
             return stock['start'], PARTED
-        # Only the patched move began: it replaced a binding that was stranded.
-        if 'NoValidHost' in (stock['error'] or '') and delay > INSTANT and any(
-                look['after'] == 'strand ' + stock['server'] and
-                look['since'] < stock['start']
-                for look in self._stock['looks']):
+        if self._began_only_when_patched(stock, patched):
             return stock['start'], PARTED
         excuse = excuses.for_request(self._patched, patched, stock['end'])
         if not stock['error'] and patched['error'] and matters:
