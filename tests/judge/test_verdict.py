@@ -43,7 +43,8 @@ class VerdictTest(unittest.TestCase):
     def test_better_is_no_harm(self):
         self.check('parted', stock={'error': 'boom'})
         self.check('parted', stock={'end': 2})
-        self.check('parted', stock={'missing': ['b']})
+        self.check('parted', stock={'deleted': {'b': 0.1}}, end=2)
+        self.check('waited', stock={'deleted': {'n': 0.1}}, end=2)
         self.check('parted', stock={'parts': ['NIC', 'plug']})
         self.check('parted', {'error': 'x'}, {'refused': True}, end=0.5)
         self.check('same', {'deleted': {'a': 1}}, parts=[])
@@ -74,7 +75,8 @@ class VerdictTest(unittest.TestCase):
         self.check('lost', dict(detach, missing=['a']), parts=[])
         self.check('lost', {'missing': ['a']}, failed, parts=[])
 
-    def test_plug_with_no_nic_is_a_leftover(self):
+    def test_plug_with_no_nic_or_a_lone_cache_entry_is_a_leftover(self):
+        self.check('same', stock={'parts': ['cache entry']}, parts=[])
         self.check('same', stock={'parts': ['owner', 'plug']}, parts=['owner'])
         self.check('lost', parts=['NIC', 'owner'])
 

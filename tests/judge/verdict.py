@@ -21,6 +21,7 @@ HELD = {*NICS, 'cache entry', 'owner'}
 MISHAPS = ('fail ', 'hang ', 'restore', 'kill', 'restart', 'revert')
 # Nova polls a migration twice a second, so less than this is no difference.
 INSTANT = 0.8
+NEVER = float('inf')
 # Neutron requests beyond stock's: for each port, and for each minute.
 CALLS_PER_PORT, CALLS_PER_MINUTE = 20, 1
 
@@ -29,13 +30,11 @@ def _unless(excuse, verdict):
     return Verdict('excused', excuse) if excuse else verdict
 
 
-def _spared(stock, patched):
-    """Part if stock alone has deleted a port, or unbound one with a NIC."""
-    if set(stock['missing']) - set(patched['missing']) or any(
-        'NIC' in parts and 'owner' not in parts and
-        'owner' in patched['ports'].get(key, ())
-        for key, parts in stock['ports'].items()
-    ):
+def _unbound_on_stock(stock, patched):
+    """Part if stock Nova alone has unbound a port that has its NIC."""
+    if any('NIC' in parts and 'owner' not in parts and
+           'owner' in patched['ports'].get(key, ())
+           for key, parts in stock['ports'].items()):
         return PARTED
 
 
@@ -59,7 +58,7 @@ class _Twins:
                 look['ports'].get('%(server)s %(port)s' % request, ()))]
 
     def _is_living(self, port, time):
-        return self._gone.get(port, float('inf')) > time
+        return self._gone.get(port, NEVER) > time
 
     def ports(self, stock, patched):
         for key, parts in stock['ports'].items():
@@ -67,6 +66,8 @@ class _Twins:
             lost = set(parts).difference(patched['ports'].get(key, ()))
             if NICS.isdisjoint(parts):
                 lost.discard('plug')  # A leftover: a new NIC gets a new plug.
+            if parts == ['cache entry']:
+                continue  # Stock wrote a stale cache back after a detach.
             # Stock lets a failed attach take the port of the other server.
             other = '%s %s' % ('t' if server == 's' else 's', port)
             if 'row' not in parts and {'owner', 'row'}.issubset(
@@ -82,7 +83,7 @@ class _Twins:
     def _dead_nics(self, stock, patched):
         for key, parts in patched['ports'].items():
             port = key.split()[1]
-            deleted = self._stock['deleted'].get(port, float('inf'))
+            deleted = self._stock['deleted'].get(port, NEVER)
             # An event waits for a request that holds the port's own lock.
             is_locked = any(
                 request['port'] == port and request['end'] > deleted
@@ -100,7 +101,14 @@ class _Twins:
         if stock['servers'] != patched['servers']:
             return PARTED
         return (self.ports(stock, patched) or
-                self._dead_nics(stock, patched) or _spared(stock, patched))
+                self._dead_nics(stock, patched) or
+                _unbound_on_stock(stock, patched))
+
+    def _deleted_on_stock(self):
+        """Part when stock Nova alone deletes a port that its user made."""
+        later = self._patched['deleted']
+        return [(time, PARTED) for port, time in self._stock['deleted'].items()
+                if port != 'n' and later.get(port, NEVER) > time + INSTANT]
 
     def _began_only_when_patched(self, stock, patched):
         """Stock's API refused, or its move met a stranded binding."""
@@ -147,7 +155,8 @@ class _Twins:
         for stock, patched in zip(self._stock['looks'],
                                   self._patched['looks']):
             due = [(time, verdict) for time, verdict in (
-                self.request(*pair) for pair in requests)
+                *(self.request(*pair) for pair in requests),
+                *self._deleted_on_stock())
                 if verdict and time < stock['time']]
             verdict = min(due)[1] if due else self.look(stock, patched)
             if verdict:
