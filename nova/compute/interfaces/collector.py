@@ -170,14 +170,15 @@ class Collector:
             for record in records:
                 self._set_cause(record, exc)
 
-        pending = [r for r in self._records.of(uuid) if r.is_pending]
+        # A port that a brake has stopped keeps that cause, whatever fails.
+        pending = [r for r in self._records.of(uuid)
+                   if r.is_pending and not self._progress_of(r).is_described]
         with activity.guard(functools.partial(wait, pending)):
             if not self._operations.is_quiet(uuid):
                 # The hook at the end of the operation schedules a new visit.
                 for record in pending:
-                    if not self._progress_of(record).is_described:
-                        self._set_cause(record, plan.Wait(
-                            Cause.SERVER_STATE, 'The server is busy.'))
+                    self._set_cause(record, plan.Wait(
+                        Cause.SERVER_STATE, 'The server is busy.'))
                 return True
             has_guest = uuid in self._driver.list_instance_uuids()
             settings = self._settings()

@@ -5,6 +5,7 @@ from unittest import mock
 from neutronclient.common import exceptions as neutron_client_exc
 from oslo_serialization import jsonutils
 
+from nova import exception
 from nova.tests.functional.interfaces import test_attached_ports
 
 
@@ -44,6 +45,17 @@ class StatusTest(test_attached_ports.TwoPortsBase):
         status = self.status()
         self.assertEqual([], status['pending'])
         self.assertEqual(1, status['counters']['nics_removed'])
+
+    def test_outage_of_libvirt_does_not_hide_that_a_port_needs_approval(self):
+        self.rules.expects_errors = True
+        self.delete_port_silently(self.port)
+        self.sweep()
+        with mock.patch.object(self.manager.driver, 'list_instance_uuids',
+                               side_effect=exception.HypervisorUnavailable):
+            self.attach()
+            self.retry()
+        self.retry(times=2)
+        self.assertEqual({self.port['id']: 'unproven'}, self.causes())
 
     def test_approved_port_is_described_before_and_after(self):
         self.delete_port_silently(self.port)
