@@ -6,9 +6,11 @@ docs/evidence.md states them. Each function takes the patched run's record.
 """
 
 RECHECK = 'Neutron is restored, or hangs, under the recheck of an attach'
-LOCK = "a move meets a deleted port whose attach still holds the port's lock"
+LOCK = "an operation meets a deleted port whose attach still holds its lock"
 
 MOVES = ('migrate', 'failed-migrate', 'resize')
+# These take each VF out of the guest, and stop at one that is not cached.
+SAVES = ('suspend', 'snapshot')
 # Seconds after an attach in which the collector looks at its port once more.
 LATE_LOOK = 20
 
@@ -18,8 +20,19 @@ def _attaches(record):
             if request['step'].startswith('attach')]
 
 
+def _meets_the_lock(record, request, verbs):
+    """Stock's handler removed the NIC at once, in the midst of the attach."""
+    return request['step'].startswith(verbs) and any(
+        attach['server'] == request['server'] and
+        attach['start'] < record['deleted'].get(attach['port'], 0) <
+        request['start'] < attach['end'] for attach in _attaches(record))
+
+
 def for_port(record, port):
-    """Nova takes a 404 so soon after its own bind for a delete."""
+    if port in ('v', 'w') and any(_meets_the_lock(record, request, SAVES)
+                                  for request in record['requests']):
+        return LOCK
+    # Nova takes a 404 so soon after its own bind for a delete.
     return any(
         attach['port'] == port and look['after'].startswith('restore') and
         attach['start'] < look['since'] < attach['end'] + LATE_LOOK
@@ -35,9 +48,4 @@ def for_request(record, request, end_on_stock):
         for look in record['looks'] if look['after'].startswith('hang neutron')
     ):
         return RECHECK
-    # Stock Nova's handler removed the port at once, in the midst of an attach.
-    return verb in MOVES and any(
-        attach['server'] == request['server'] and
-        attach['start'] < record['deleted'].get(attach['port'], 0) <
-        request['start'] < attach['end'] for attach in _attaches(record)
-    ) and LOCK
+    return _meets_the_lock(record, request, MOVES + SAVES) and LOCK

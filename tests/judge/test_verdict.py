@@ -75,8 +75,13 @@ class VerdictTest(unittest.TestCase):
         self.check('lost', dict(detach, missing=['a']), parts=[])
         self.check('lost', {'missing': ['a']}, failed, parts=[])
 
-    def test_plug_with_no_nic_or_a_lone_cache_entry_is_a_leftover(self):
-        self.check('same', stock={'parts': ['cache entry']}, parts=[])
+    def test_what_outlasts_a_detach_is_a_leftover(self):
+        stale = {'parts': ['cache entry']}
+        self.check('same', {'step': 'detach s a', 'port': 'a'}, stale,
+                   parts=[])
+        self.check('lost', stock=stale, parts=[])
+
+    def test_plug_with_no_nic_is_a_leftover(self):
         self.check('same', stock={'parts': ['owner', 'plug']}, parts=['owner'])
         self.check('lost', parts=['NIC', 'owner'])
 

@@ -60,14 +60,22 @@ class _Twins:
     def _is_living(self, port, time):
         return self._gone.get(port, NEVER) > time
 
+    def _is_released(self, look, key):
+        """What outlasts the unbind of a user's detach is a leftover."""
+        return (
+            {'owner', 'row'}.isdisjoint(look['ports'][key]) and
+            key.split()[1] not in look['missing'] and any(
+                request['step'].startswith('detach ' + key)
+                for request in self._stock['requests']))
+
     def ports(self, stock, patched):
         for key, parts in stock['ports'].items():
             server, port = key.split()
             lost = set(parts).difference(patched['ports'].get(key, ()))
             if NICS.isdisjoint(parts):
                 lost.discard('plug')  # A leftover: a new NIC gets a new plug.
-            if parts == ['cache entry']:
-                continue  # Stock wrote a stale cache back after a detach.
+            if self._is_released(stock, key):
+                continue
             # Stock lets a failed attach take the port of the other server.
             other = '%s %s' % ('t' if server == 's' else 's', port)
             if 'row' not in parts and {'owner', 'row'}.issubset(
