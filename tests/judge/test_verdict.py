@@ -45,7 +45,7 @@ class VerdictTest(unittest.TestCase):
         self.check('parted', stock={'end': 2})
         self.check('parted', stock={'deleted': {'b': 0.1}}, end=2)
         self.check('waited', stock={'deleted': {'n': 0.1}}, end=2)
-        self.check('parted', stock={'parts': ['NIC', 'plug']})
+        self.check('parted', parts=[*WHOLE, 'cache entry'])
         self.check('parted', {'error': 'x'}, {'refused': True}, end=0.5)
         self.check('same', {'deleted': {'a': 1}}, parts=[])
 

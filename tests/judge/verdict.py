@@ -30,10 +30,11 @@ def _unless(excuse, verdict):
     return Verdict('excused', excuse) if excuse else verdict
 
 
-def _unbound_on_stock(stock, patched):
-    """Part if stock Nova alone has unbound a port that has its NIC."""
-    if any('NIC' in parts and 'owner' not in parts and
-           'owner' in patched['ports'].get(key, ())
+def _dropped_on_stock(stock, patched):
+    """Part if stock alone has unbound or uncached a port that has its NIC."""
+    whole = {'owner', 'cache entry'}.issubset
+    if any('NIC' in parts and not whole(parts) and
+           whole(patched['ports'].get(key, ()))
            for key, parts in stock['ports'].items()):
         return PARTED
 
@@ -110,7 +111,7 @@ class _Twins:
             return PARTED
         return (self.ports(stock, patched) or
                 self._dead_nics(stock, patched) or
-                _unbound_on_stock(stock, patched))
+                _dropped_on_stock(stock, patched))
 
     def _deleted_on_stock(self):
         """Part when stock Nova alone deletes a port that its user made."""
@@ -122,7 +123,7 @@ class _Twins:
         """Stock's API refused, or its move met a stranded binding."""
         return stock['refused'] and not patched['refused'] or (
             'NoValidHost' in (stock['error'] or '') and
-            patched['end'] > stock['end'] + INSTANT and any(
+            'NoValidHost' not in (patched['error'] or '') and any(
                 look['after'] == 'strand ' + stock['server'] and
                 look['since'] < stock['start']
                 for look in self._stock['looks']))
