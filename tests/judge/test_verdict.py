@@ -59,6 +59,7 @@ class VerdictTest(unittest.TestCase):
 
     def test_better_does_not_hide_a_loss(self):
         self.check('lost', stock={'error': 'boom'}, parts=[])
+        self.check('polls', stock={'error': 'boom'}, calls=100)
 
     def test_own_lock(self):
         self.check('parted', end=2, own_lock=1.75)

@@ -195,5 +195,8 @@ class _Twins:
 
 def judge(stock, patched):
     twins = _Twins(stock, patched)
-    verdict = twins.in_order() or twins.polling() or Verdict('same')
-    return verdict is PARTED and twins.at_the_end() or verdict
+    verdict = twins.in_order() or Verdict('same')
+    if verdict.kind in HARMS:
+        return verdict
+    return (twins.polling() or verdict is PARTED and twins.at_the_end() or
+            verdict)
