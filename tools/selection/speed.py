@@ -53,9 +53,9 @@ def _tune_sqlite() -> None:
 def _tune_objects() -> None:
     """The original lists all of an object's fields, to look for one."""
     original = base.VersionedObject.obj_attr_is_set
-    base.VersionedObject.obj_attr_is_set = lambda self, name: (
+    setattr(base.VersionedObject, 'obj_attr_is_set', lambda self, name: (
         hasattr(self, '_obj_' + name) if name in self.fields
-        else original(self, name))
+        else original(self, name)))
 
 
 def tune() -> None:
