@@ -2,4 +2,4 @@
 
 """Install, export and check the fix for Nova's zombie NICs."""
 
-__version__ = '3.0.0'
+__version__ = '3.0.1'
