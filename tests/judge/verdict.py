@@ -159,14 +159,12 @@ class _Twins:
         return end, None
 
     def in_order(self):
-        requests = list(zip(self._stock['requests'],
-                            self._patched['requests']))
+        timed = [*map(self.request, self._stock['requests'],
+                      self._patched['requests']), *self._deleted_on_stock()]
         for stock, patched in zip(self._stock['looks'],
                                   self._patched['looks']):
-            due = [(time, verdict) for time, verdict in (
-                *(self.request(*pair) for pair in requests),
-                *self._deleted_on_stock())
-                if verdict and time < stock['time']]
+            due = [(time, verdict) for time, verdict in timed
+                   if verdict and time < stock['time']]
             verdict = min(due)[1] if due else self.look(stock, patched)
             if verdict:
                 return verdict
