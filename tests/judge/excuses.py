@@ -6,11 +6,13 @@ docs/evidence.md states them. Each function takes the patched run's record.
 """
 
 RECHECK = 'Neutron is restored, or hangs, under the recheck of an attach'
-LOCK = "an operation meets a deleted port whose attach still holds its lock"
+LOCK = "a deleted port's unplug waits for the lock of its stalled attach"
 
 MOVES = ('migrate', 'failed-migrate', 'resize')
 # These take each VF out of the guest, and stop at one that is not cached.
 SAVES = ('suspend', 'snapshot')
+# The guest keeps the dead NIC, which a migration's rollback takes for a VF.
+REFUSALS = ('guest s deaf', 'guest t deaf')
 # Seconds after an attach in which the collector looks at its port once more.
 LATE_LOOK = 20
 
@@ -20,17 +22,19 @@ def _attaches(record):
             if request['step'].startswith('attach')]
 
 
-def _meets_the_lock(record, request, verbs):
+def _meets_the_lock(record, step, time, verbs):
     """Stock's handler removed the NIC at once, in the midst of the attach."""
-    return request['step'].startswith(verbs) and any(
-        attach['server'] == request['server'] and
+    return step.startswith(verbs) and any(
+        attach['server'] == step.split()[1] and
         attach['start'] < record['deleted'].get(attach['port'], 0) <
-        request['start'] < attach['end'] for attach in _attaches(record))
+        time < attach['end'] for attach in _attaches(record))
 
 
 def for_port(record, port):
-    if port in ('v', 'w') and any(_meets_the_lock(record, request, SAVES)
-                                  for request in record['requests']):
+    if port in ('v', 'w') and any(
+        _meets_the_lock(record, look['after'], look['since'], SAVES + REFUSALS)
+        for look in record['looks']
+    ):
         return LOCK
     # Nova takes a 404 so soon after its own bind for a delete.
     return any(
@@ -48,4 +52,5 @@ def for_request(record, request, end_on_stock):
         for look in record['looks'] if look['after'].startswith('hang neutron')
     ):
         return RECHECK
-    return _meets_the_lock(record, request, MOVES + SAVES) and LOCK
+    return _meets_the_lock(
+        record, request['step'], request['start'], MOVES + SAVES) and LOCK

@@ -105,6 +105,18 @@ class VerdictTest(unittest.TestCase):
                     start=-2, end=end, error=None))
             self.assertEqual(kind, verdict.judge(*twins).kind)
 
+    def test_vf_is_excused_only_if_the_guest_turns_deaf_behind_the_lock(self):
+        for kind, port, then, end in (
+            ('excused', 'v', 'guest s deaf', 4), ('lost', 'v', 'wait 1', 4),
+            ('lost', 'v', 'guest t deaf', 4), ('lost', 'v', 'guest s deaf', 2),
+            ('lost', 'a', 'guest s deaf', 4),
+        ):
+            twins = [record(step='attach s b', port='b', deleted={'b': 1},
+                            then=then, end=end) for _ in range(2)]
+            twins[0]['looks'][1]['ports']['s ' + port] = WHOLE
+            twins[1]['looks'][1]['ports']['s ' + port] = []
+            self.assertEqual(kind, verdict.judge(*twins).kind)
+
     def test_restore_is_excused_only_just_after_the_attach(self):
         attach = {'step': 'attach s a', 'port': 'a', 'then': 'restore 40'}
         self.check('excused', attach, parts=[])
