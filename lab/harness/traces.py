@@ -136,7 +136,7 @@ def _on_host(server: str, port: ty.Any, host: hosts.Host) -> dict[str, bool]:
         'domain metadata': any(
             xml.find(f'metadata//*[@uuid="{port.id}"]') is not None
             for xml in (live, persistent)),
-        'host record': port.id in recorded_ports(server, host),
+        'VIF record': port.id in recorded_ports(server, host),
     }
     if any(host.path('/sys/class/net').glob(f'q??{port.id[:11]}')):
         found['hybrid plug'] = True

@@ -91,7 +91,7 @@ class LostEventTest(SweepTestCase):
         found = traces.read(self.server, zombie)
         self.assertEqual(
             (True, False, False),
-            (found['guest'], found['info cache'], found['host record']))
+            (found['guest'], found['info cache'], found['VIF record']))
         qemu = traces.domain_id(self.server)
 
         base.run_nova(sweep=True)
@@ -157,7 +157,7 @@ class RestoreTest(SweepTestCase):
         for held in before.values():
             self.assertLessEqual({
                 'persistent XML', 'OVS port', 'virtual_interfaces row',
-                'host record'}, held)
+                'VIF record'}, held)
         newer = database.dump_neutron()
 
         database.restore_neutron(older)

@@ -32,7 +32,7 @@ def _cached_vif(instance: objects.Instance, port_id: str | None) -> ty.Any:
     return {vif['id']: vif for vif in instance.get_network_info()}.get(port_id)
 
 
-@activity.guard()
+@activity.swallow_errors()
 def forget_on_event(instances: dict[str, objects.Instance],
                     events: list[dict[str, ty.Any]]) -> None:
     """In nova-api, handle the port deletes that no host will hear of."""
@@ -68,7 +68,7 @@ def scheduling(instance: objects.Instance) -> Iterator[None]:
         raise
 
 
-@activity.guard()
+@activity.swallow_errors()
 def _forget_if_younger_port_survives(instance: objects.Instance) -> None:
     ports = port_presence.Ports()
     cached = {vif['id'] for vif in instance.get_network_info()}

@@ -49,7 +49,7 @@ class Record:
     # The rest is in memory only. A guest may keep its NIC after an unplug.
     unplugged: bool = False
     # The deleted port was plugged again, only so that its guest could resume.
-    plug_is_lent: bool = False
+    is_replugged: bool = False
     # Since when sweeps have not found the port, by time.monotonic().
     missing_since: float | None = None
 

@@ -17,7 +17,7 @@ def commit(size, stable=False, sha=''):
 
 class SizeTest(testtools.TestCase):
 
-    def test_the_hardening_has_no_limit(self):
+    def test_the_collector_has_no_limit(self):
         self.assertEqual([], commits.too_large(
             [commit(49, True), commit(50, True), commit(3000)]))
 

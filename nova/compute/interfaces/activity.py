@@ -17,7 +17,7 @@ LOG = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
-def guard(
+def swallow_errors(
     on_error: Callable[[Exception], None] | None = None,
 ) -> Iterator[None]:
     """Log and swallow an error of the collector. No other code does so.
@@ -102,7 +102,7 @@ class Loop:
 
     def _run(self) -> None:
         while self._take_wakeup():
-            with guard():
+            with swallow_errors():
                 delay = self._job()
                 if delay:
                     self._wait(delay)

@@ -51,11 +51,11 @@ class Progress:
     attempts: int = 0
     cause: Cause = Cause.QUEUED
     detail: str = ''
-    # A port that plan.brake() stops is visited only once, to fill these in.
+    # A port that plan.brake() stops is parked: later visits skip it.
     brake: Cause | None = None
-    is_described: bool = False
+    is_parked: bool = False
     about: dict[str, ty.Any] = dataclasses.field(default_factory=dict)
-    holds: list[Leftover] = dataclasses.field(default_factory=list)
+    found: list[Leftover] = dataclasses.field(default_factory=list)
     released: set[Leftover] = dataclasses.field(default_factory=set)
 
 
@@ -122,7 +122,7 @@ class Collector:
                 progress = current[key] = old.get(key) or Progress()
                 brake = plan.brake(record, settings)
                 if key not in old or brake != progress.brake:
-                    progress.brake, progress.is_described = brake, False
+                    progress.brake, progress.is_parked = brake, False
                     self.wake(record.instance_uuid)
             elif key in old and record.instance_uuid in self._departed:
                 current[key] = old[key]
@@ -146,7 +146,7 @@ class Collector:
     def pending(self) -> list[dict[str, ty.Any]]:
         return [
             dict(progress.about, server=key[0], port=key[1],
-                 proof=record.proof, holds=progress.holds,
+                 proof=record.proof, holds=progress.found,
                  since=progress.since, attempts=progress.attempts,
                  cause=progress.cause, detail=progress.detail)
             for key, progress in sorted(dict(self._progress).items())
@@ -160,7 +160,7 @@ class Collector:
                 self._records.all(), CONF.compute.orphaned_interface_limit))
 
     def _visit(self, uuid: str) -> bool:
-        """Return whether nothing is left that a later visit could do."""
+        """Do what is safe for an instance. Return False for a retry."""
         self._operations.watch(uuid)
         done = True
 
@@ -172,8 +172,8 @@ class Collector:
 
         # A port that a brake has stopped keeps that cause, whatever fails.
         pending = [r for r in self._records.of(uuid)
-                   if r.is_pending and not self._progress_of(r).is_described]
-        with activity.guard(functools.partial(wait, pending)):
+                   if r.is_pending and not self._progress_of(r).is_parked]
+        with activity.swallow_errors(functools.partial(wait, pending)):
             if not self._operations.is_quiet(uuid):
                 # The hook at the end of the operation schedules a new visit.
                 for record in pending:
@@ -185,7 +185,8 @@ class Collector:
             records = self._triage(uuid, has_guest)
             instance, rows = _load_instance(uuid) if records else (None, {})
             for record in records:
-                with activity.guard(functools.partial(wait, [record])):
+                on_error = functools.partial(wait, [record])
+                with activity.swallow_errors(on_error):
                     if self._belongs_elsewhere(record, instance, has_guest):
                         self._unplug_departed(record, instance, settings)
                     elif record.is_pending and instance:
@@ -204,7 +205,7 @@ class Collector:
                 self._records.drop(record)
             elif (not has_guest and uuid in self._departed) or (
                     record.is_pending and
-                    not self._progress_of(record).is_described):
+                    not self._progress_of(record).is_parked):
                 chosen.append(record)
         return chosen
 
@@ -219,14 +220,14 @@ class Collector:
         progress = self._progress_of(record)
         port = self._leftovers.read(instance, record, rows)
         progress.about.update(_describe(port))
-        progress.holds = self._leftovers.find(port)
+        progress.found = self._leftovers.find(port)
         wait = plan.wait_for_instance(instance, self._host)
-        if not (progress.holds or wait):
+        if not (progress.found or wait):
             self._records.drop(record)
             return
         brake = plan.brake(record, settings)
         if brake:
-            progress.brake, progress.is_described = brake, True
+            progress.brake, progress.is_parked = brake, True
             self._set_cause(record, plan.Wait(brake))
             return
         if wait:
@@ -284,7 +285,7 @@ class Collector:
         # A user's detach is in the instance's list of events already.
         if Leftover.NIC in released and dead.proof is not proof.Proof.DETACH:
             self._report.counters['nics_removed'] += 1
-            with activity.guard():
+            with activity.swallow_errors():
                 report.record_action(self._host, instance, dead)
 
     def _unplug_departed(self, record: vif_records.Record, instance: ty.Any,

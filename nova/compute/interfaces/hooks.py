@@ -81,26 +81,26 @@ class InterfaceHooks:
 
     # The service
 
-    @activity.guard()
+    @activity.swallow_errors()
     def init_host(self) -> None:
         with contextlib.suppress(NotImplementedError):
             self._driver.register_vif_listener(self)
             self._records.load()
             self._enabled = True
 
-    @activity.guard()
+    @activity.swallow_errors()
     def start(self) -> None:
         self._writing.start()
         if self._enabled:
             self._collecting.start()
 
-    @activity.guard()
+    @activity.swallow_errors()
     def stop(self) -> None:
         self._collecting.stop()
         if self._writing.stop():
             self._write()
 
-    @activity.guard()
+    @activity.swallow_errors()
     def tick(self, sweep_is_due: bool = False) -> None:
         self._sweep_is_due = self._sweep_is_due or sweep_is_due
         self._collecting.wake()
@@ -108,7 +108,7 @@ class InterfaceHooks:
 
     # The driver
 
-    @activity.guard()
+    @activity.swallow_errors()
     def plugging(self, instance_uuid: str, vif: network_model.VIF) -> None:
         if vif['type'] not in vif_records.NOT_BOUND:
             with vif_records.plug_lock(vif['id']):
@@ -116,12 +116,12 @@ class InterfaceHooks:
                                   vif_json=jsonutils.dumps(vif))
             self._writing.wake()
 
-    @activity.guard()
+    @activity.swallow_errors()
     def unplugged(self, instance_uuid: str, vif: network_model.VIF) -> None:
         if self._records.get(instance_uuid, vif['id']):
             self._records.put(instance_uuid, vif['id'], unplugged=True)
 
-    @activity.guard()
+    @activity.swallow_errors()
     def undefining(self, instance_uuid: str) -> None:
         self._collector.wake(instance_uuid, departed=True)
 
@@ -132,14 +132,14 @@ class InterfaceHooks:
         """Keep the collector off any instance among the arguments."""
         counts = self._enabled and not name.startswith('get_')
         with contextlib.ExitStack() as at_end:
-            with activity.guard():
+            with activity.swallow_errors():
                 for each in arguments if counts else ():
                     if isinstance(each, objects.Instance):
                         self._operations.begin(each.uuid)
                         at_end.callback(self._operation_ended, each.uuid)
             yield
 
-    @activity.guard()
+    @activity.swallow_errors()
     def _operation_ended(self, instance_uuid: str) -> None:
         self._operations.end(instance_uuid)
         self._sweep.instance_changed(instance_uuid)
@@ -155,7 +155,7 @@ class InterfaceHooks:
             yield
             self._end_plug_wait(instance, port_id)
 
-    @activity.guard()
+    @activity.swallow_errors()
     def _record_event(self, instance: objects.Instance, port_id: str) -> None:
         if not (self._enabled and uuidutils.is_uuid_like(port_id)):
             return
@@ -180,11 +180,11 @@ class InterfaceHooks:
         if not vif.get_meta('maybe_freed'):
             return False
         # The collector deletes the row before it frees the VF.
-        with activity.guard():
+        with activity.swallow_errors():
             return not objects.VirtualInterface.get_by_uuid(context, vif['id'])
         return True
 
-    @activity.guard()
+    @activity.swallow_errors()
     def _end_plug_wait(self, instance: objects.Instance, port_id: str) -> None:
         """End a build's or a move's wait for a deleted port to be plugged."""
         if not self._records.get(instance.uuid, port_id):
@@ -211,7 +211,7 @@ class InterfaceHooks:
                     pci_device: objects.PciDevice | None) -> None:
         """If the port is gone, undo the claims and raise PortNotFound."""
         gone = False
-        with activity.guard():
+        with activity.swallow_errors():
             record = port_id and self._records.get(instance.uuid, port_id)
             # If an earlier attach plugged the port, the claims are in use.
             in_use = record and record.has_vif and not record.proof
@@ -228,14 +228,14 @@ class InterfaceHooks:
         if gone:
             raise exception.PortNotFound(port_id=port_id)
 
-    @activity.guard()
+    @activity.swallow_errors()
     def bound(self, instance: objects.Instance, port_id: str) -> None:
         if self._enabled:
             self._records.put(instance.uuid, port_id, stage=None)
             if self._may_sweep():
                 self._sweep.bound(instance.uuid, port_id)
 
-    @activity.guard()
+    @activity.swallow_errors()
     def prove(self, instance_uuid: str, port_id: str, known: Proof) -> None:
         record = self._records.get(instance_uuid, port_id)
         if record and record.proof in proof.DIRECT:
@@ -245,7 +245,7 @@ class InterfaceHooks:
             self._collector.wake(instance_uuid)
             self._writing.wake()
 
-    @activity.guard()
+    @activity.swallow_errors()
     def port_released(self, instance: objects.Instance, port_id: str) -> None:
         """Forget a port that a detach, or a failed attach, has released."""
         record = self._records.get(instance.uuid, port_id)
@@ -254,7 +254,7 @@ class InterfaceHooks:
             self._recently_detached.append(port_id)
             self._driver.update_vif_metadata(instance, port_id)
 
-    @activity.guard()
+    @activity.swallow_errors()
     def restoring(self, instance: objects.Instance) -> None:
         """Plug deleted ports again, before a resume or an unrescue.
 
@@ -263,7 +263,7 @@ class InterfaceHooks:
         for record in self._records.of(instance.uuid):
             if (record.proof in (Proof.EVENT, Proof.RECHECK) and record.vif and
                     not leftovers.is_vf(record.vif)):
-                self._records.put(*record.key, plug_is_lent=True)
+                self._records.put(*record.key, is_replugged=True)
                 self._driver.plug_vifs(instance, [record.vif])
 
     # The two threads
@@ -274,13 +274,13 @@ class InterfaceHooks:
 
     def _collect(self) -> float | None:
         orders = None
-        with activity.guard(self._disk_error):
+        with activity.swallow_errors(self._disk_error):
             orders = self._report.take_orders()
         if (orders or self._sweep_is_due) and self._may_sweep():
             self._sweep_is_due = False
             for uuid in self._sweep.run(orders or report.Orders()):
                 self._collector.wake(uuid, departed=True)
-        with activity.guard():
+        with activity.swallow_errors():
             self._sweep.look()
         self._collector.review()
         self._collector.visit_one()
@@ -297,7 +297,7 @@ class InterfaceHooks:
         # stop() calls this too, and must not wait if the writer thread hangs.
         if not self._write_lock.acquire(timeout=1):
             return
-        with activity.guard(self._disk_error):
+        with activity.swallow_errors(self._disk_error):
             errors = self._records.save()
             self._report.write_status(
                 stopped=not self._writing.is_started,

@@ -73,7 +73,7 @@ class Settings:
 
 
 def is_over_limit(records: Collection[vif_records.Record], limit: int) -> bool:
-    """Tell whether too many ports are missing with no event or approval."""
+    """Tell whether too many missing ports have at best a younger port."""
     return 0 <= limit < sum(
         record.has_vif and record.proof in (None, proof.Proof.YOUNGER_PORT)
         for record in records if record.missing_since)
@@ -135,7 +135,7 @@ def steps(instance: objects.Instance, record: vif_records.Record,
     if Leftover.NIC in found:
         # hooks.restoring() plugged the deleted port again. The ML2/OVS agent
         # never tags such a plug, so it sees every VLAN: remove it at once.
-        if record.plug_is_lent and Leftover.PLUG in found:
+        if record.is_replugged and Leftover.PLUG in found:
             first.append(Leftover.PLUG)
         # Even a willing guest takes some seconds.
         return first, Wait(

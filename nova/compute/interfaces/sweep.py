@@ -66,6 +66,7 @@ class Sweep:
         if not due:
             return
         # List older ports too. If any is missing, Neutron may be restored.
+        # One that was missing before the bind says nothing, and is left out.
         older = [record.port_id for record in self._records.all()
                  if record.port_id not in recent and record.has_vif and
                  not record.proof and not record.unplugged and
@@ -94,7 +95,7 @@ class Sweep:
             last.update(outcome='failed', error=repr(exc))
             self._report.counters['sweeps_failed'] += 1
 
-        with activity.guard(failed):
+        with activity.swallow_errors(failed):
             # First, so that an approval outlasts a sweep that fails.
             self._record_approvals(orders)
             guests = set(self._driver.list_instance_uuids())

@@ -9,7 +9,7 @@ releases is here. Each module has one part of the series.
 from __future__ import annotations
 
 from vifguard.patching import edits as e
-from vifguard.patching.table import hardening
+from vifguard.patching.table import collector
 from vifguard.patching.table import independent
 from vifguard.patching.table import moves
 from vifguard.patching.table import port_ownership
@@ -24,6 +24,6 @@ def steps(release: int) -> tuple[e.Step, ...]:
         *moves.steps(),
         *independent.steps(release),
         *port_ownership.steps(release),
-        *hardening.steps(release),
+        *collector.steps(release),
         rebuild.step(release),
     )

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 
-"""The VIF records, and the driver's part in the hardening."""
+"""The VIF records, and the driver's part in the collector."""
 
 from __future__ import annotations
 

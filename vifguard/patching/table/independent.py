@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 
-"""Fixes that need nothing of the hardening, and their tests' fixtures."""
+"""Fixes that need nothing of the collector, and their tests' fixtures."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 
-"""The options that the hardening adds to Nova's [compute] group."""
+"""The options that the collector adds to Nova's [compute] group."""
 
 from vifguard.patching import edits as e
 

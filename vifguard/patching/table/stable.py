@@ -96,7 +96,7 @@ _HANDLER = """
     """
 
 _SPARE_FREED_VF = """
-    # A detach deletes the record and then frees the VF, so an
+    # A detach deletes the DB row and then frees the VF, so an
     # unplug now could reset the VF under its next guest.
     if (vif.get_meta('late') and profile.get('pci_slot') and not
         objects.VirtualInterface.get_by_uuid(context, vif['id'])):

@@ -104,7 +104,7 @@ class TwoDeletedPortsTest(base.InterfaceTestBase):
         self.boot(first, second)
         self.neutron.delete_port(first['id'])
         self.delete_port(second)
-        # Only the hardening cleans the persistent definition's metadata.
+        # Only the collector cleans the persistent definition's metadata.
         self.assertEqual([], self.domain().live.metadata.findall('.//{*}port'))
 
     def test_storm_of_events_starts_no_thread(self):

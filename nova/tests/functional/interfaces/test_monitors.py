@@ -74,4 +74,4 @@ class MonitorTest(test_attached_ports.TwoPortsBase):
             self.act('reboot', 'ACTIVE', type='HARD')
             self.assert_healthy(port)
         self.assertEqual(2, len(self.domain().live.nics))
-        self.assert_breach('Rule 5: the guard had to swallow')
+        self.assert_breach('Rule 5: a hook had to swallow')
