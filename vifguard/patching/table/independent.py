@@ -30,6 +30,7 @@ def steps(release: int) -> tuple[e.Step, ...]:
         _uncached_port(),
         _failed_binding(),
         _moving_ports(release),
+        *((_reconnect(),) if release >= 33 else ()),
     )
 
 
@@ -147,3 +148,17 @@ def _moving_ports(release: int) -> e.Step:
         e.Wrap(c.NETWORK_API, start, show_binding,
                "with moving_ports.not_found_if_deleted(client, vif['id']):"),
     )
+
+
+def _reconnect() -> e.Step:
+    return e.Step('reconnect', (
+        'nova/tests/unit/virt/test_libvirt_reconnect.py',
+        c.NOTES + 'libvirt-reconnect-3e9a51d07c6b24f8.yaml',
+    ), (
+        e.Replace('nova/virt/libvirt/host.py', 'Host.__init__',
+                  e.Assign('self._wrapped_conn_lock'), """
+            # If the daemon dies while _get_connection() waits for it, libvirt
+            # calls _connection_closed() in that thread, which holds this lock.
+            self._wrapped_conn_lock = threading.RLock()
+            """),
+    ))
