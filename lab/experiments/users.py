@@ -146,7 +146,8 @@ def _judge(users: list[User], patience: float) -> Outcome:
     deadline = time.monotonic() + patience
     left = {}
     for user in users:
-        left.update(user.heal(deadline - time.monotonic()))
+        # One user's leftover must not use up the time of the next.
+        left.update(user.heal(max(deadline - time.monotonic(), patience / 4)))
     lost = [port.id for server, port in healthy
             if not lab_cloud.works(server, port)]
     return Outcome(
