@@ -47,7 +47,8 @@ class Record:
     # Set by an older release for an unfinished attach or detach. Only shown.
     stage: str | None = None
     # The rest is in memory only. A guest may keep its NIC after an unplug.
-    unplugged: bool = False
+    # None if this process has neither plugged nor unplugged the port.
+    unplugged: bool | None = None
     # The deleted port was plugged again, only so that its guest could resume.
     is_replugged: bool = False
     # Since when sweeps have not found the port, by time.monotonic().

@@ -156,8 +156,9 @@ class Sweep:
                 self._report.counters['marks_withdrawn'] += 1
         elif (port['device_id'] != record.instance_uuid and record.port_id not
               in self._rows.get(record.instance_uuid, [record.port_id])):
-            # It was detached. Keep the record while it may name a resource
-            # that the detach failed to release.
+            # It was detached. Keep the record if a restart or a reboot plugged
+            # it again, or if the detach may have failed to release a resource.
             profile = (record.vif or {}).get('profile') or {}
-            if not {'pci_slot', 'allocation', 'arq_uuid'} & set(profile):
+            if record.unplugged is not False and not (
+                    {'pci_slot', 'allocation', 'arq_uuid'} & set(profile)):
                 self._records.drop(record)

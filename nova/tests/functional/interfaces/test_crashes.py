@@ -80,6 +80,19 @@ class CrashTest(test_resources.ResourcesBase):
         self.restart_host()
         self.assert_converged(port)
 
+    def test_restart_plugs_a_port_whose_detach_had_all_but_ended(self):
+        port = self.attach()
+        self.gate_at('row_deleted')
+        self.detach(port)
+        self.assertEqual(1, self.threads.count_blocked())
+        self.restart_host()
+        self.assertIn(traces.HOST_PLUG, self.traces(port))
+        self.sweep(times=2)
+        self.delete_port(port)
+        self.sweep()
+        self.approve(port)
+        self.assert_converged(port)
+
 
 class BadRecordTest(test_attached_ports.TwoPortsBase):
     """Records are a help. Trouble with them must never do harm."""
