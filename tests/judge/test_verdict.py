@@ -82,6 +82,12 @@ class VerdictTest(unittest.TestCase):
                    parts=[])
         self.check('lost', stock=stale, parts=[])
 
+    def test_stock_may_undo_a_loss_of_the_cache_only_during_an_event(self):
+        cached = {'parts': [*WHOLE, 'cache entry']}
+        self.check('same', {'then': 'forget s', 'deleted': {'b': 1}}, cached)
+        self.check('lost', {'then': 'forget s'}, cached)
+        self.check('lost', {'deleted': {'b': 1}}, cached)
+
     def test_plug_with_no_nic_is_a_leftover(self):
         self.check('same', stock={'parts': ['owner', 'plug']}, parts=['owner'])
         self.check('lost', parts=['NIC', 'owner'])

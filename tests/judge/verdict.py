@@ -22,6 +22,8 @@ MISHAPS = ('fail ', 'hang ', 'restore', 'kill', 'restart', 'revert')
 # Nova polls a migration twice a second, so less than this is no difference.
 INSTANT = 0.8
 NEVER = float('inf')
+# Nova asks a guest for a NIC eight times, and waits 20 s each time.
+LONGEST_UNPLUG = 160
 # Neutron requests beyond stock's: for each port, and for each minute.
 CALLS_PER_PORT, CALLS_PER_MINUTE = 20, 1
 
@@ -69,13 +71,22 @@ class _Twins:
                 request['step'].startswith('detach ' + key)
                 for request in self._stock['requests']))
 
+    def _forgot_during_an_event(self, server):
+        """Stock's handler ends by saving its old copy of the whole cache."""
+        return any(
+            look['after'] == 'forget ' + server and
+            0 < look['since'] - deleted < LONGEST_UNPLUG
+            for look in self._stock['looks']
+            for deleted in self._stock['deleted'].values())
+
     def ports(self, stock, patched):
         for key, parts in stock['ports'].items():
             server, port = key.split()
             lost = set(parts).difference(patched['ports'].get(key, ()))
             if NICS.isdisjoint(parts):
                 lost.discard('plug')  # A leftover: a new NIC gets a new plug.
-            if self._is_released(stock, key):
+            if self._is_released(stock, key) or 'cache entry' in lost and (
+                    self._forgot_during_an_event(server)):
                 continue
             # Stock lets a failed attach take the port of the other server.
             other = '%s %s' % ('t' if server == 's' else 's', port)
