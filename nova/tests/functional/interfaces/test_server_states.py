@@ -213,6 +213,11 @@ class TwoHostsBase(ServerStatesBase):
                         for migration in self.api.get_migrations()),
             'the migration to be %s' % (statuses,), 0.15)
         self.wait_for_status('ACTIVE')
+        # The request outlasts both statuses, and keeps the collector off.
+        gates.wait_for(lambda: self.threads.count_blocked() or not any(
+            compute.manager.interfaces._operations._running
+            for compute in self.computes.values()
+            if hasattr(compute.manager, 'interfaces')), 'the request to end')
 
     def migrate(self, status='completed'):
         done = len(self.api.get_migrations())
