@@ -50,10 +50,13 @@ class VerdictTest(unittest.TestCase):
         self.check('same', {'deleted': {'a': 1}}, parts=[])
 
     def test_move_that_only_a_stranded_binding_stopped(self):
-        for kind, step in ('parted', 'strand s'), ('error', 'wait 1'):
-            twins = [record(step='migrate s', then=step, start=4, **outcome)
-                     for outcome in ({'end': 4.25, 'error': 'NoValidHost'},
-                                     {'end': 9, 'error': 'left error'})]
+        for kind, step, start in (
+            ('parted', 'strand s', 4), ('parted', 'strand s', 2),
+            ('error', 'wait 1', 4),
+        ):
+            twins = [record(step='migrate s', then=step, start=start, **end)
+                     for end in ({'end': 4.25, 'error': 'NoValidHost'},
+                                 {'end': 9, 'error': 'left error'})]
             twins[1]['requests'][0]['state'] = 'error'
             self.assertEqual(kind, verdict.judge(*twins).kind)
 

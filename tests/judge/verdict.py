@@ -136,7 +136,7 @@ class _Twins:
             'NoValidHost' in (stock['error'] or '') and
             'NoValidHost' not in (patched['error'] or '') and any(
                 look['after'] == 'strand ' + stock['server'] and
-                look['since'] < stock['start']
+                look['since'] < stock['end']
                 for look in self._stock['looks']))
 
     def request(self, stock, patched):
