@@ -11,6 +11,7 @@ import time
 
 from neutronclient.common import exceptions as neutron_exc
 
+from nova.compute import utils as compute_utils
 from nova import context
 from nova.network import model
 from nova import objects
@@ -58,7 +59,7 @@ class Request:
         self.verb, self._port_id = step.split()[0], port_id
         self._gate = dict(re.findall(r'(\w+):(\d+)', step))
         self.messages = []
-        self.error, self.own_lock = None, 0
+        self.error, self.own_lock, self.id = None, 0, None
 
     def pass_gate(self, point):
         if point in self._gate:
@@ -92,6 +93,10 @@ class Play:
         self.deleted = {}
         self._backups, self._lost = [], {}
         self.requests, self.looks = [], []
+        # By request id. Nothing else tells that a snapshot has failed.
+        self._faults = {}
+        simulation.wrap(
+            compute_utils, 'add_instance_fault_from_exc', self._note_fault)
         self.neutron.create_port = lambda body: {
             'port': self._add_port('n', **body['port'])}
         simulation.wrap(self.neutron, 'delete_port', self._note_delete)
@@ -108,6 +113,10 @@ class Play:
         return self.cloud.compute_api.get(
             self._context(), server_id,
             expected_attrs=['flavor', 'migration_context'])
+
+    def _note_fault(self, real, user, instance, fault, *args, **kwargs):
+        self._faults[user.request_id] = fault
+        real(user, instance, fault, *args, **kwargs)
 
     # Neutron
 
@@ -271,6 +280,7 @@ class Play:
 
     def _send(self, verb, server, name):
         api, user = self.cloud.compute_api, self._context()
+        simulation.request().id = user.request_id
         # For a port, the API leaves the flavor to be loaded on first use.
         instance = (api.get(user, self.servers[server]) if name
                     else self._load(self.servers[server]))
@@ -305,6 +315,7 @@ class Play:
         else:
             request.error = 'no end'
         after = state()
+        request.error = request.error or self._faults.get(request.id)
         if is_server_operation and (
             after['state'] == 'error' or
             OPERATIONS[verb][2] not in (None, after['state']) or
