@@ -42,6 +42,16 @@ class BandwidthTest(base.MoveTestCase):
             self.assert_gone(port)
         self.assert_only_on_its_host(kept)
 
+    def test_revert_after_a_delete(self):
+        gone, kept = map(self._attach, (1000, 2000))
+        move = self.move().cold()
+        self.cloud.wait_for_status(self.server, 'VERIFY_RESIZE')
+        self.delete(gone)
+        self.cloud.act(self.server, 'revertResize', 'ACTIVE')
+        self._assert_holds(2000)
+        self.assert_clean(gone, move.source)
+        self.assert_only_on_its_host(kept)
+
 
 class TrunkTestCase(base.MoveTestCase):
     NOVA = {'sweep': True}

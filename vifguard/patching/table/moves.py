@@ -120,9 +120,42 @@ _FREE_CLAIMS = '''
         cctxt.cast(ctxt, 'drop_move_claim_at_destination', instance=instance)
     '''
 
+_ALLOW_SURPLUS = '''
+    @contextlib.contextmanager
+    def _allow_surplus(self, context, allocations, request_spec):
+        """If the ports do not use up the allocation, map them all the same.
+
+        It still has the share of any port that went during the resize.
+        """
+        try:
+            yield
+        except ValueError:
+            groups, fits = request_spec.requested_resources, []
+            traits = {
+                rp: self.reportclient.get_provider_traits(context, rp).traits
+                for rp in allocations}
+            for rps in itertools.product(*(
+                [rp for rp in traits if group.required_traits <= traits[rp]]
+                for group in groups
+            )):
+                left = {rp: collections.Counter(allocations[rp]['resources'])
+                        for rp in rps}
+                for group, rp in zip(groups, rps):
+                    left[rp].subtract(group.resources)
+                amounts = [n for each in left.values() for n in each.values()]
+                if min(amounts) >= 0:
+                    fits.append((sum(amounts), rps))
+            if not fits:
+                raise
+            # The tightest fit avoids a provider that only such a port used.
+            for group, rp in zip(groups, min(fits)[1]):
+                group.provider_uuids = [rp]
+    '''
+
 
 def steps() -> tuple[e.Step, ...]:
-    return (_leftover_binding(), _overtaken_attach(), _claimed_vf())
+    return (_leftover_binding(), _overtaken_attach(), _claimed_vf(),
+            _revert_surplus())
 
 
 def _leftover_binding() -> e.Step:
@@ -178,4 +211,19 @@ def _claimed_vf() -> e.Step:
             if self.rt.pci_tracker:
                 self.rt.free_pci_device_claims_for_instance(context, instance)
             """),
+    ))
+
+
+def _revert_surplus() -> e.Step:
+    fill = 'ComputeManager._fill_provider_mapping_based_on_allocs'
+    return e.Step('revert-surplus', alone=True, files=(
+        c.REGRESSIONS + 'test_revert_with_a_port_gone.py',
+        c.NOTES + 'revert-port-gone-8c27d4f1b05e93a6.yaml',
+    ), edits=(
+        e.Import(c.MANAGER, 'import collections'),
+        e.Import(c.MANAGER, 'import itertools'),
+        e.AddMember(c.MANAGER, fill, _ALLOW_SURPLUS),
+        e.Wrap(c.MANAGER, fill, e.Call(
+            'scheduler_utils.fill_provider_mapping_based_on_allocation'),
+            'with self._allow_surplus(context, allocations, request_spec):'),
     ))
