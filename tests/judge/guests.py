@@ -86,6 +86,9 @@ class Domain(libvirt_nics.Domain):
         self._require_running()
         super().managedSave(flags)
 
+    def managedSaveRemove(self, flags=0):
+        self.saved = None
+
     def migrateToURI3(self, dconnuri, params, flags):
         hold('copy')
         # Else the order of threads decides which poll of Nova's sees the end.
