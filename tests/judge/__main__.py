@@ -59,7 +59,8 @@ def _run(args, stock, rivals, pool):
             lambda tree: tree.play(steps), [stock, *map(rivals.get, kinds)])
         return [verdict.Verdict('failed', 'two runs on stock differ')
                 if kind == 'stock' and record != base
-                else verdict.judge(base, record)
+                else verdict.judge(
+                    base, record, map(stock.play, histories.variants(steps)))
                 for kind, record in zip(kinds, records)]
 
     kinds, results = collections.Counter(), collections.Counter()

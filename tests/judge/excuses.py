@@ -2,55 +2,72 @@
 
 """Where the stable part's two mechanisms do worse than stock Nova by design.
 
-docs/evidence.md states them. Each function takes the patched run's record.
+docs/evidence.md states them.
 """
 
 RECHECK = 'Neutron is restored, or hangs, under the recheck of an attach'
-LOCK = "a deleted port's unplug waits for the lock of its stalled attach"
+LOCK = 'a move or a save meets a deleted port that the lock has held back'
 
-MOVES = ('migrate', 'failed-migrate', 'resize')
-# These take each VF out of the guest, and stop at one that is not cached.
-SAVES = ('suspend', 'snapshot')
-# The guest keeps the dead NIC, which a migration's rollback takes for a VF.
-REFUSALS = ('guest s deaf', 'guest t deaf')
+# A save takes each VF out of the guest, and stops at one that is not cached.
+MOVES_AND_SAVES = (
+    'migrate', 'failed-migrate', 'resize', 'suspend', 'snapshot')
 # Seconds after an attach in which the collector looks at its port once more.
 LATE_LOOK = 20
 
 
-def _attaches(record):
-    return [request for request in record['requests']
-            if request['step'].startswith('attach')]
+class Excuses:
 
+    def __init__(self, stock, patched):
+        self._stock, self._patched = stock, patched
+        self._attaches = [request for request in patched['requests']
+                          if request['step'].startswith('attach')]
+        self._met_the_lock = [
+            request for request in patched['requests']
+            if request['step'].startswith(MOVES_AND_SAVES) and any(
+                self._holds_back(attach, request) for attach in self._attaches)
+        ]
 
-def _meets_the_lock(record, step, time, verbs):
-    """Stock's handler removed the NIC at once, in the midst of the attach."""
-    return step.startswith(verbs) and any(
-        attach['server'] == step.split()[1] and
-        attach['start'] < record['deleted'].get(attach['port'], 0) <
-        time < attach['end'] for attach in _attaches(record))
+    def _holds_back(self, attach, request):
+        """Tell whether the request finds a port that stock has removed.
 
+        The port was deleted during the attach, which stock's event handler
+        does not wait for. The attach still runs, or else the guest is slow.
+        """
+        server, deleted = request['server'], self._patched['deleted']
+        earlier = [(stock, patched) for stock, patched in zip(
+            self._stock['looks'], self._patched['looks'])
+            if patched['time'] <= request['start']]
+        if not (earlier and attach['server'] == server and attach['start'] <
+                deleted.get(attach['port'], 0) < attach['end']):
+            return False
+        on_stock, kept = (
+            {'NIC', 'cache entry'}.intersection(
+                look['ports'].get('%(server)s %(port)s' % attach, ()))
+            for look in earlier[-1])
+        return kept - on_stock and (request['start'] < attach['end'] or any(
+            look['after'].startswith('guest ' + server)
+            for look, _ in earlier))
 
-def for_port(record, port):
-    if port in ('v', 'w') and any(
-        _meets_the_lock(record, look['after'], look['since'], SAVES + REFUSALS)
-        for look in record['looks']
-    ):
-        return LOCK
-    # Nova takes a 404 so soon after its own bind for a delete.
-    return any(
-        attach['port'] == port and look['after'].startswith('restore') and
-        attach['start'] < look['since'] < attach['end'] + LATE_LOOK
-        for attach in _attaches(record) for look in record['looks']
-    ) and RECHECK
+    def for_error(self, server, time):
+        return any(request['server'] == server and request['start'] < time
+                   for request in self._met_the_lock) and LOCK
 
+    def for_port(self, server, port, time):
+        # Nova takes a 404 so soon after its own bind for a delete.
+        if any(
+            attach['port'] == port and look['after'].startswith('restore') and
+            attach['start'] < look['since'] < attach['end'] + LATE_LOOK
+            for attach in self._attaches for look in self._patched['looks']
+        ):
+            return RECHECK
+        return port in ('v', 'w') and self.for_error(server, time)
 
-def for_request(record, request, end_on_stock):
-    verb = request['step'].split()[0]
-    # Stock Nova's attach ended during the hang, so it asked Neutron no more.
-    if verb == 'attach' and any(
-        0 < end_on_stock - look['since'] < int(look['after'].split()[-1]) + 1
-        for look in record['looks'] if look['after'].startswith('hang neutron')
-    ):
-        return RECHECK
-    return _meets_the_lock(
-        record, request['step'], request['start'], MOVES + SAVES) and LOCK
+    def for_request(self, request, end_on_stock):
+        # Stock's attach ended during the hang, so it asked Neutron no more.
+        if request in self._attaches and any(
+            look['after'].startswith('hang neutron') and 0 <
+            end_on_stock - look['since'] < int(look['after'].split()[-1]) + 1
+            for look in self._patched['looks']
+        ):
+            return RECHECK
+        return request in self._met_the_lock and LOCK

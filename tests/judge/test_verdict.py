@@ -58,7 +58,18 @@ class VerdictTest(unittest.TestCase):
                      for end in ({'end': 4.25, 'error': 'NoValidHost'},
                                  {'end': 9, 'error': 'left error'})]
             twins[1]['requests'][0]['state'] = 'error'
-            self.assertEqual(kind, verdict.judge(*twins).kind)
+            self.assertEqual(kind, verdict.judge(
+                *twins, variants=twins[1:]).kind.split(',')[0])
+
+    def test_error_after_a_parting_must_be_one_that_stock_can_have(self):
+        stock = record(error='x', refused=True)
+        patched, later = record(error='y'), record(error='y', start=3)
+        for run in patched, later:
+            run['requests'][0]['state'] = 'error'
+        self.assertEqual(
+            'error', verdict.judge(stock, patched, [stock, later]).kind)
+        self.assertIn(
+            'parted', verdict.judge(stock, patched, [stock, patched]).kind)
 
     def test_better_does_not_hide_a_loss(self):
         self.check('lost', stock={'error': 'boom'}, parts=[])
@@ -85,12 +96,6 @@ class VerdictTest(unittest.TestCase):
                    parts=[])
         self.check('lost', stock=stale, parts=[])
 
-    def test_stock_may_undo_a_loss_of_the_cache_only_during_an_event(self):
-        cached = {'parts': [*WHOLE, 'cache entry']}
-        self.check('same', {'then': 'forget s', 'deleted': {'b': 1}}, cached)
-        self.check('lost', {'then': 'forget s'}, cached)
-        self.check('lost', {'deleted': {'b': 1}}, cached)
-
     def test_plug_with_no_nic_is_a_leftover(self):
         self.check('same', stock={'parts': ['owner', 'plug']}, parts=['owner'])
         self.check('lost', parts=['NIC', 'owner'])
@@ -101,30 +106,33 @@ class VerdictTest(unittest.TestCase):
         self.check('waited', hang, {'end': 2}, end=13)
         self.check('waited', dict(hang, step='detach s a'), {'end': 4}, end=13)
 
-    def test_move_is_excused_only_during_the_attach_of_a_deleted_port(self):
-        for kind, end, deleted in (
-            ('excused', 2, {'b': -1}), ('failed', -0.5, {'b': -1}),
-            ('failed', 2, {}),
-        ):
-            twins = [record(step='migrate s', deleted=deleted, error=error)
-                     for error in (None, 'left error')]
-            for twin in twins:
-                twin['requests'].append(dict(
-                    twin['requests'][0], step='attach s b', port='b',
-                    start=-2, end=end, error=None))
-            self.assertEqual(kind, verdict.judge(*twins).kind)
+    def check_lock(self, kind, step='migrate s', deleted=1, attach_end=9,
+                   first='delete b', left=WHOLE, lost=None, **outcome):
+        """Port b is deleted in its attach, and a request follows at 3."""
+        twins = [record(step=step, start=3, end=4, deleted={'b': deleted},
+                        **each) for each in ({}, outcome)]
+        for twin, dead in zip(twins, ([], left)):
+            twin['looks'][0].update(after=first, ports={'s b': dead})
+            twin['looks'][1]['ports'] = {
+                's ' + port: WHOLE for port in 'av'
+                if port != lost or twin is twins[0]}
+            twin['requests'].append(dict(
+                record(step='attach s b', port='b')['requests'][0],
+                end=attach_end))
+        self.assertEqual(kind, verdict.judge(*twins).kind)
 
-    def test_vf_is_excused_only_if_the_guest_turns_deaf_behind_the_lock(self):
-        for kind, port, then, end in (
-            ('excused', 'v', 'guest s deaf', 4), ('lost', 'v', 'wait 1', 4),
-            ('lost', 'v', 'guest t deaf', 4), ('lost', 'v', 'guest s deaf', 2),
-            ('lost', 'a', 'guest s deaf', 4),
-        ):
-            twins = [record(step='attach s b', port='b', deleted={'b': 1},
-                            then=then, end=end) for _ in range(2)]
-            twins[0]['looks'][1]['ports']['s ' + port] = WHOLE
-            twins[1]['looks'][1]['ports']['s ' + port] = []
-            self.assertEqual(kind, verdict.judge(*twins).kind)
+    def test_move_is_excused_only_if_the_lock_held_a_deleted_port_back(self):
+        self.check_lock('excused', error='x')
+        self.check_lock('excused', error='x', attach_end=2, first='guest s')
+        self.check_lock('failed', error='x', attach_end=2)
+        self.check_lock('failed', error='x', left=['row'])
+        self.check_lock('failed', error='x', deleted=-1, left=['cache entry'])
+        self.check_lock('failed', error='x', step='reboot s')
+
+    def test_lock_excuses_the_loss_of_a_vf_only_and_only_in_a_move(self):
+        self.check_lock('excused', lost='v')
+        self.check_lock('lost', lost='a')
+        self.check_lock('lost', lost='v', step='reboot s', first='guest s')
 
     def test_restore_is_excused_only_just_after_the_attach(self):
         attach = {'step': 'attach s a', 'port': 'a', 'then': 'restore 40'}
@@ -137,6 +145,10 @@ class HistoryTest(unittest.TestCase):
     def test_every_history_can_be_replayed(self):
         for steps in map(histories.generate, range(300)):
             self.assertEqual(steps, histories.parse('; '.join(steps)))
+
+    def test_cache_is_not_lost_while_an_event_may_wait_for_a_guest(self):
+        steps = histories.generate(3321)
+        self.assertEqual('wait 200', steps[steps.index('forget s') - 1])
 
     def test_bad_step(self):
         self.assertRaises(ValueError, histories.parse, 'reboot s; attach s')

@@ -4,7 +4,8 @@
 
 The two records are read in order of time. Once the patched run has done
 something better or sooner, the same steps meet different clouds. From there
-on, only the ports at the very end are compared.
+on, only the ports at the very end are compared, and a new ERROR must be one
+that stock Nova has too once a step is out of its way.
 """
 
 import collections
@@ -22,14 +23,17 @@ MISHAPS = ('fail ', 'hang ', 'restore', 'kill', 'restart', 'revert')
 # Nova polls a migration twice a second, so less than this is no difference.
 INSTANT = 0.8
 NEVER = float('inf')
-# Nova asks a guest for a NIC eight times, and waits 20 s each time.
-LONGEST_UNPLUG = 160
 # Neutron requests beyond stock's: for each port, and for each minute.
 CALLS_PER_PORT, CALLS_PER_MINUTE = 20, 1
 
 
 def _unless(excuse, verdict):
     return Verdict('excused', excuse) if excuse else verdict
+
+
+def _ends_in_error(request):
+    return (request['error'] and not request['refused'] and
+            request['state'] == 'error')
 
 
 def _dropped_on_stock(stock, patched):
@@ -45,6 +49,7 @@ class _Twins:
 
     def __init__(self, stock, patched):
         self._stock, self._patched = stock, patched
+        self._excuses = excuses.Excuses(stock, patched)
         # When each port stopped being one that its user expects to keep.
         self._gone = dict(stock['deleted'])
         for look in stock['looks']:
@@ -71,22 +76,13 @@ class _Twins:
                 request['step'].startswith('detach ' + key)
                 for request in self._stock['requests']))
 
-    def _forgot_during_an_event(self, server):
-        """Stock's handler ends by saving its old copy of the whole cache."""
-        return any(
-            look['after'] == 'forget ' + server and
-            0 < look['since'] - deleted < LONGEST_UNPLUG
-            for look in self._stock['looks']
-            for deleted in self._stock['deleted'].values())
-
     def ports(self, stock, patched):
         for key, parts in stock['ports'].items():
             server, port = key.split()
             lost = set(parts).difference(patched['ports'].get(key, ()))
             if NICS.isdisjoint(parts):
                 lost.discard('plug')  # A leftover: a new NIC gets a new plug.
-            if self._is_released(stock, key) or 'cache entry' in lost and (
-                    self._forgot_during_an_event(server)):
+            if self._is_released(stock, key):
                 continue
             # Stock lets a failed attach take the port of the other server.
             other = '%s %s' % ('t' if server == 's' else 's', port)
@@ -95,7 +91,8 @@ class _Twins:
                 continue
             if lost and HELD.intersection(parts) and self._is_living(
                     port, stock['time']):
-                return _unless(excuses.for_port(self._patched, port), Verdict(
+                excuse = self._excuses.for_port(server, port, stock['time'])
+                return _unless(excuse, Verdict(
                     'lost', 'after "%s", port %s of %s lacks: %s' % (
                         stock['after'], port, server,
                         ', '.join(sorted(lost)))))
@@ -141,7 +138,7 @@ class _Twins:
 
     def request(self, stock, patched):
         """Return a verdict, and the time from which it holds."""
-        step, port = stock['step'], stock['port']
+        step, server, port = stock['step'], stock['server'], stock['port']
         delay = patched['end'] - stock['end']
         end = min(stock['end'], patched['end'])
         matters = self._is_living(port, patched['end'])
@@ -153,15 +150,16 @@ class _Twins:
             return stock['start'], PARTED
         if self._began_only_when_patched(stock, patched):
             return stock['start'], PARTED
-        excuse = excuses.for_request(self._patched, patched, stock['end'])
+        excuse = self._excuses.for_request(patched, stock['end'])
         if not stock['error'] and patched['error'] and matters:
             return end, _unless(
-                excuse or excuses.for_port(self._patched, port),
+                excuse or self._excuses.for_port(server, port, end),
                 Verdict('failed', '"%s" fails: %s' % (step, patched['error'])))
         if not stock['error'] and delay > INSTANT:
             return end, _unless(excuse, Verdict(
                 'waited', '"%s" takes %.0f s longer' % (step, delay)))
         if patched['state'] == 'error' != stock['state']:
+            excuse = self._excuses.for_error(server, patched['end'])
             return end, _unless(excuse, Verdict(
                 'error', '"%s" ends in ERROR: %s' % (step, patched['error'])))
         if abs(delay) > INSTANT or (
@@ -201,11 +199,27 @@ class _Twins:
             key: parts for key, parts in stock['ports'].items()
             if patched['servers'][key[0]]['state'] == 'active'}), patched)
 
+    def new_error(self, variants):
+        """The patch may let an operation begin that then fails on any Nova."""
+        for stock, patched in zip(self._stock['requests'],
+                                  self._patched['requests']):
+            if _ends_in_error(patched) and stock['state'] != 'error':
+                if any(_ends_in_error(request) and
+                       request['step'] == patched['step'] and
+                       abs(request['start'] - patched['start']) < INSTANT
+                       for run in variants for request in run['requests']):
+                    return Verdict('parted, with an ERROR that stock has too')
+                return _unless(
+                    self._excuses.for_error(stock['server'], patched['end']),
+                    Verdict('error', '"%(step)s" ends in ERROR: %(error)s'
+                            % patched))
 
-def judge(stock, patched):
+
+def judge(stock, patched, variants=()):
+    """:param variants: stock's records of the history, each less one step"""
     twins = _Twins(stock, patched)
     verdict = twins.in_order() or Verdict('same')
     if verdict.kind in HARMS:
         return verdict
-    return (twins.polling() or verdict is PARTED and twins.at_the_end() or
-            verdict)
+    return twins.polling() or verdict is PARTED and (
+        twins.at_the_end() or twins.new_error(variants)) or verdict
