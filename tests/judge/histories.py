@@ -184,21 +184,13 @@ class _Author:
 
 
 def generate(seed):
-    steps = []
-    for step in _Author(seed).history():
-        # A cache is lost only once no event handler waits for a guest. Stock's
-        # would undo the loss by chance, as it ends by saving its own old copy.
-        if step.startswith('forget') and {'guest', 'delete'}.issubset(
-                each.split()[0] for each in steps):
-            steps.append('wait 200')
-        steps.append(step)
-    return steps
+    return _Author(seed).history()
 
 
 def variants(steps):
-    """Leave out each step in turn, and keep the times of the others."""
-    return ([*steps[:index], 'wait 0', *steps[index + 1:]]
-            for index, step in enumerate(steps) if not step.startswith('wait'))
+    """Leave out each step in turn, with its repeats. Keep the timing."""
+    return (['wait 0' if step == dropped else step for step in steps]
+            for dropped in dict.fromkeys(steps) if 'wait' not in dropped)
 
 
 def shrink(steps, still_fails):

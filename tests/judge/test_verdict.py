@@ -73,10 +73,13 @@ class VerdictTest(unittest.TestCase):
 
     def test_better_does_not_hide_a_loss(self):
         self.check('lost', stock={'error': 'boom'}, parts=[])
+        self.check('lost', {'then': 'revert-resize s'}, {'error': 'x'},
+                   parts=[])
         self.check('polls', stock={'error': 'boom'}, calls=100)
 
     def test_own_lock(self):
         self.check('parted', end=2, own_lock=1.75)
+        self.check('failed', end=2, own_lock=1.75, error='x')
 
     def test_a_failed_detach_may_not_be_finished_later(self):
         self.check('lost', {'step': 'detach s a', 'port': 'a', 'error': 'x'},
@@ -95,6 +98,13 @@ class VerdictTest(unittest.TestCase):
         self.check('same', {'step': 'detach s a', 'port': 'a'}, stale,
                    parts=[])
         self.check('lost', stock=stale, parts=[])
+
+    def test_emptied_cache_is_excused_only_during_an_event(self):
+        cached = {'parts': [*WHOLE, 'cache entry']}
+        forget, event = {'then': 'forget s'}, {'deleted': {'b': 1}}
+        self.check('excused', {**forget, **event}, cached)
+        self.check('lost', forget, cached)
+        self.check('lost', event, cached)
 
     def test_plug_with_no_nic_is_a_leftover(self):
         self.check('same', stock={'parts': ['owner', 'plug']}, parts=['owner'])
@@ -124,7 +134,8 @@ class VerdictTest(unittest.TestCase):
     def test_move_is_excused_only_if_the_lock_held_a_deleted_port_back(self):
         self.check_lock('excused', error='x')
         self.check_lock('excused', error='x', attach_end=2, first='guest s')
-        self.check_lock('failed', error='x', attach_end=2)
+        self.check_lock(
+            'failed', error='x', attach_end=2, first='guest s quick')
         self.check_lock('failed', error='x', left=['row'])
         self.check_lock('failed', error='x', deleted=-1, left=['cache entry'])
         self.check_lock('failed', error='x', step='reboot s')
@@ -136,6 +147,8 @@ class VerdictTest(unittest.TestCase):
 
     def test_restore_is_excused_only_just_after_the_attach(self):
         attach = {'step': 'attach s a', 'port': 'a', 'then': 'restore 40'}
+        self.check('lost', attach, parts=[])
+        attach['missing'] = ['a']
         self.check('excused', attach, parts=[])
         self.check('lost', dict(attach, start=-30, end=-29), parts=[])
 
@@ -145,10 +158,6 @@ class HistoryTest(unittest.TestCase):
     def test_every_history_can_be_replayed(self):
         for steps in map(histories.generate, range(300)):
             self.assertEqual(steps, histories.parse('; '.join(steps)))
-
-    def test_cache_is_not_lost_while_an_event_may_wait_for_a_guest(self):
-        steps = histories.generate(3321)
-        self.assertEqual('wait 200', steps[steps.index('forget s') - 1])
 
     def test_bad_step(self):
         self.assertRaises(ValueError, histories.parse, 'reboot s; attach s')

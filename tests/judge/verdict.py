@@ -19,7 +19,7 @@ PARTED = Verdict('parted')
 # A port that has one of these is its server's, and not just a leftover.
 NICS = {'NIC', 'persistent NIC'}
 HELD = {*NICS, 'cache entry', 'owner'}
-MISHAPS = ('fail ', 'hang ', 'restore', 'kill', 'restart', 'revert')
+MISHAPS = ('fail', 'hang', 'restore', 'kill', 'restart', 'revert')
 # Nova polls a migration twice a second, so less than this is no difference.
 INSTANT = 0.8
 NEVER = float('inf')
@@ -34,6 +34,12 @@ def _unless(excuse, verdict):
 def _ends_in_error(request):
     return (request['error'] and not request['refused'] and
             request['state'] == 'error')
+
+
+def _is_same_error(one, other):
+    return (_ends_in_error(other) and one['step'] == other['step'] and
+            one['error'].split(':')[0] == other['error'].split(':')[0] and
+            abs(one['start'] - other['start']) < INSTANT)
 
 
 def _dropped_on_stock(stock, patched):
@@ -91,7 +97,8 @@ class _Twins:
                 continue
             if lost and HELD.intersection(parts) and self._is_living(
                     port, stock['time']):
-                excuse = self._excuses.for_port(server, port, stock['time'])
+                excuse = self._excuses.for_port(
+                    server, port, stock['time'], lost)
                 return _unless(excuse, Verdict(
                     'lost', 'after "%s", port %s of %s lacks: %s' % (
                         stock['after'], port, server,
@@ -142,7 +149,8 @@ class _Twins:
         delay = patched['end'] - stock['end']
         end = min(stock['end'], patched['end'])
         matters = self._is_living(port, patched['end'])
-        if patched['own_lock'] > stock['own_lock'] + INSTANT or (
+        fails = matters and patched['error'] and not stock['error']
+        if patched['own_lock'] > stock['own_lock'] + INSTANT and not fails or (
                 stock['error'] == 'no end' != patched['error']):
             return stock['start'], PARTED
         # Stock's attach left the port on the host that the guest had left.
@@ -151,7 +159,7 @@ class _Twins:
         if self._began_only_when_patched(stock, patched):
             return stock['start'], PARTED
         excuse = self._excuses.for_request(patched, stock['end'])
-        if not stock['error'] and patched['error'] and matters:
+        if fails:
             return end, _unless(
                 excuse or self._excuses.for_port(server, port, end),
                 Verdict('failed', '"%s" fails: %s' % (step, patched['error'])))
@@ -191,7 +199,7 @@ class _Twins:
         """Without a mishap, no operation may cost a port that nobody named."""
         looks = self._stock['looks']
         stock, patched = looks[-1], self._patched['looks'][-1]
-        if any(look['after'].startswith(MISHAPS) for look in looks):
+        if any(look['after'].split()[0] in MISHAPS for look in looks):
             return None
         self._gone.update(
             (request['port'], 0) for request in self._stock['requests'])
@@ -199,27 +207,32 @@ class _Twins:
             key: parts for key, parts in stock['ports'].items()
             if patched['servers'][key[0]]['state'] == 'active'}), patched)
 
-    def new_error(self, variants):
+    def new_errors(self, variants):
         """The patch may let an operation begin that then fails on any Nova."""
-        for stock, patched in zip(self._stock['requests'],
-                                  self._patched['requests']):
-            if _ends_in_error(patched) and stock['state'] != 'error':
-                if any(_ends_in_error(request) and
-                       request['step'] == patched['step'] and
-                       abs(request['start'] - patched['start']) < INSTANT
-                       for run in variants for request in run['requests']):
-                    return Verdict('parted, with an ERROR that stock has too')
-                return _unless(
-                    self._excuses.for_error(stock['server'], patched['end']),
-                    Verdict('error', '"%(step)s" ends in ERROR: %(error)s'
-                            % patched))
+        errors = [
+            patched for stock, patched in zip(
+                self._stock['requests'], self._patched['requests'])
+            if _ends_in_error(patched) and stock['state'] != 'error' and
+            not self._excuses.for_error(stock['server'], patched['end'])]
+        if not errors:
+            return None
+        for run in variants:
+            errors = [error for error in errors if not any(
+                _is_same_error(error, other) for other in run['requests'])]
+            if not errors:
+                return Verdict('parted, with an ERROR that stock has too')
+        return Verdict(
+            'error', '"%(step)s" ends in ERROR: %(error)s' % errors[0])
 
 
 def judge(stock, patched, variants=()):
     """:param variants: stock's records of the history, each less one step"""
     twins = _Twins(stock, patched)
-    verdict = twins.in_order() or Verdict('same')
-    if verdict.kind in HARMS:
-        return verdict
-    return twins.polling() or verdict is PARTED and (
-        twins.at_the_end() or twins.new_error(variants)) or verdict
+    first = twins.in_order()
+    if first and first.kind in HARMS:
+        return first
+    later = [twins.polling()]
+    if first:
+        later += [twins.at_the_end(), twins.new_errors(variants)]
+    found = [*filter(None, later), first or Verdict('same')]
+    return next((each for each in found if each.kind in HARMS), found[0])
