@@ -70,6 +70,8 @@ class VerdictTest(unittest.TestCase):
             'error', verdict.judge(stock, patched, [stock, later]).kind)
         self.assertIn(
             'parted', verdict.judge(stock, patched, [stock, patched]).kind)
+        patched['requests'][0]['port'] = 'a'
+        self.assertEqual('parted', verdict.judge(stock, patched).kind)
 
     def test_better_does_not_hide_a_loss(self):
         self.check('lost', stock={'error': 'boom'}, parts=[])

@@ -32,8 +32,9 @@ def _unless(excuse, verdict):
 
 
 def _ends_in_error(request):
-    return (request['error'] and not request['refused'] and
-            request['state'] == 'error')
+    """An attach or a detach never sets ERROR, though it may end in one."""
+    return (request['error'] and request['state'] == 'error' and
+            not request['refused'] and not request['port'])
 
 
 def _is_same_error(one, other):
