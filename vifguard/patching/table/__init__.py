@@ -11,8 +11,6 @@ from __future__ import annotations
 from vifguard.patching import edits as e
 from vifguard.patching.table import collector
 from vifguard.patching.table import independent
-from vifguard.patching.table import moves
-from vifguard.patching.table import port_ownership
 from vifguard.patching.table import rebuild
 from vifguard.patching.table import stable
 
@@ -21,9 +19,7 @@ def steps(release: int) -> tuple[e.Step, ...]:
     """Return the commits of the series for this major version of Nova."""
     return (
         *stable.steps(release),
-        *moves.steps(),
         *independent.steps(release),
-        *port_ownership.steps(release),
         *collector.steps(release),
         rebuild.step(release),
     )

@@ -102,7 +102,7 @@ def _operations() -> tuple[e.Edit, ...]:
 def _attach_and_detach() -> tuple[e.Edit, ...]:
     return (
         e.Wrap(c.MANAGER, c.ATTACH,
-               e.Call('self.network_api.unbind_on_failure'), """
+               e.Call('self.network_api.allocate_for_instance'), """
             with self.interfaces.binding(
                 context, instance, port_id, resources, pci_device,
             ):
@@ -134,14 +134,7 @@ def _differences(release: int) -> ty.Iterator[e.Edit]:
         yield e.Rename(
             c.INTERFACES + 'hooks.py', 'InterfaceHooks._end_plug_wait',
             'waiting.set', 'waiting.send')
-    if release >= 26:
-        yield e.Insert(
-            'nova/objects/instance.py', 'Instance.get_pci_devices',
-            after=e.Assign('req_id_to_req'), code="""
-            # A move can allocate an aborted move's claim for a deleted port.
-            devs = [dev for dev in devs if dev.request_id in req_id_to_req]
-            """)
-    else:
+    if release < 26:
         yield e.ReplaceBody(
             c.FUNCTIONAL + 'test_resources.py',
             'ResourcesBase.allow_pci_devices',
@@ -162,11 +155,6 @@ def _controllers(release: int) -> e.Step:
             deleted_ports.forget_on_event(instances, response_events)
 
             """),
-        e.Import(CONDUCTOR, load),
-        *(e.Wrap(CONDUCTOR, f'ComputeTaskManager.{name}_instance',
-                 e.Call('self._schedule_instances'),
-                 'with deleted_ports.scheduling(instance):')
-          for name in ('unshelve', 'rebuild')),
         # The instance then keeps its state, as after any failed check.
         e.Rename(CONDUCTOR, 'ComputeTaskManager._live_migrate',
                  'exception.MigrationPreCheckError',
