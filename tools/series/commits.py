@@ -58,7 +58,7 @@ def make(nova: tree.Tree, stable: bool = False) -> ty.List[Commit]:
         patches = subprocess.check_output([
             sys.executable, '-m', 'vifguard', 'export', '--nova', nova.root,
             '--output', folder, '--author', '%s <%s>' % AUTHOR,
-            *(['--stable'] if stable else [])], text=True).splitlines()
+            '--stable' if stable else '--full'], text=True).splitlines()
         for number, patch in enumerate(patches, 1):
             git(nova.root, 'am', '--whitespace=error', patch)
             sha, message = git(

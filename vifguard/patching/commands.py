@@ -68,14 +68,32 @@ class _NovaCommand(command.Command):
         return parser
 
 
-class Apply(_NovaCommand):
+class _PartCommand(_NovaCommand):
+    """A command that works on the fix alone, or on a full install."""
+
+    def get_parser(self, prog_name: str) -> ty.Any:
+        parser = super().get_parser(prog_name)
+        part = parser.add_mutually_exclusive_group()
+        part.add_argument(
+            '--stable', dest='part', action='store_const',
+            const=manifest.STABLE,
+            help='the fix alone; the default, unless Nova has a full install')
+        part.add_argument(
+            '--full', dest='part', action='store_const', const=manifest.FULL,
+            help='the fix, the collector and all the rest')
+        return parser
+
+    def chosen_plan(self, args: argparse.Namespace) -> plan.Plan:
+        nova = _find_nova(args)
+        part = args.part or installer.installed_part(nova) or manifest.STABLE
+        return plan_for(nova, part == manifest.STABLE)
+
+
+class Apply(_PartCommand):
     """Patch Nova, or bring an older patch up to date."""
 
     def get_parser(self, prog_name: str) -> ty.Any:
         parser = super().get_parser(prog_name)
-        parser.add_argument(
-            '--stable', action='store_true',
-            help='install only the stable part: the lock and the recheck')
         mode = parser.add_mutually_exclusive_group()
         mode.add_argument(
             '--dry-run', action='store_true',
@@ -87,8 +105,7 @@ class Apply(_NovaCommand):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        nova = _find_nova(parsed_args)
-        fix = plan_for(nova, parsed_args.stable).for_services()
+        fix = self.chosen_plan(parsed_args).for_services()
         if parsed_args.dry_run:
             # Not app.stdout: a diff is bytes, whatever the locale.
             sys.stdout.buffer.write(installer.preview(fix))
@@ -178,7 +195,7 @@ class Status(_NovaCommand):
         return 0 if ok else 1
 
 
-class Export(_NovaCommand):
+class Export(_PartCommand):
     """Write the fix as patches for git am or patch -p1, and its spec."""
 
     def get_parser(self, prog_name: str) -> ty.Any:
@@ -186,9 +203,6 @@ class Export(_NovaCommand):
         parser.add_argument(
             '--output', metavar='DIR', type=pathlib.Path, required=True,
             help='the folder for the patches')
-        parser.add_argument(
-            '--stable', action='store_true',
-            help='stop after the commits that stable branches allow')
         parser.add_argument(
             '--installed-in', metavar='DIR',
             help='write patches for "patch -p0" from /, as Kolla applies '
@@ -205,7 +219,7 @@ class Export(_NovaCommand):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        fix = plan_for(_find_nova(parsed_args), parsed_args.stable)
+        fix = self.chosen_plan(parsed_args)
         by = series.submitter(
             fix.nova.root, parsed_args.author, parsed_args.signoff,
             parsed_args.trailer)
@@ -213,7 +227,7 @@ class Export(_NovaCommand):
         if parsed_args.installed_in:
             others = series.index(patches)
         else:
-            others = {} if parsed_args.stable else series.spec()
+            others = series.spec() if fix.part == manifest.FULL else {}
         series.write({**patches, **others}, parsed_args.output)
         if not patches:
             LOG.info('No patch to write: %s has the stable part.', fix.nova)

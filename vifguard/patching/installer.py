@@ -23,7 +23,7 @@ LOG = logging.getLogger(__name__)
 
 
 def _apply_command(part: str) -> str:
-    return 'vifguard apply' + (' --stable' if part == manifest.STABLE else '')
+    return f'vifguard apply --{part}'
 
 
 class Installation:
