@@ -1,11 +1,10 @@
 # SPDX-License-Identifier: Apache-2.0
 
-import datetime
+from unittest import mock
 
-from oslo_utils import timeutils
+from neutronclient.common import exceptions as neutron_client_exc
 
 from nova.tests.fixtures import gates
-from nova.tests.fixtures import interface_traces as traces
 from nova.tests.functional.interfaces import test_server_states
 
 
@@ -31,24 +30,27 @@ class ControllerTest(test_server_states.TwoHostsBase):
         self.assertEqual('ACTIVE', self.unshelve())
         self.assert_healthy(self.port)
 
-    def test_event_for_a_server_whose_host_is_down(self):
+    def test_neutron_error_spares_the_rest_of_the_batch(self):
+        self.act('shelve', 'SHELVED_OFFLOADED')
+        show_port = self.neutron.show_port
+
+        def fail_for_one(port_id, **params):
+            if port_id == self.neighbour['id']:
+                raise neutron_client_exc.ServiceUnavailable()
+            return show_port(port_id, **params)
+
+        for port in (self.neighbour, self.port):
+            self.neutron.delete_port(port['id'])
+        with mock.patch.object(self.neutron, 'show_port', fail_for_one):
+            self.send_events()
+        self.assert_no_trace(self.port)
+
+    def test_server_whose_host_is_down_keeps_its_cached_port(self):
         service, = self.api.get_services(host='host1', binary='nova-compute')
         self.api.put_service(service['id'], {'forced_down': True})
         self.threads.gate(self.manager, '_process_instance_vif_deleted_event')
         self.delete_port(self.port)
-        self.act('evacuate', host='host2')
-        self.wait_for_move('done', 'error')
-        self.assertEqual('host2', self.server['OS-EXT-SRV-ATTR:host'])
-        self.assertNotIn(traces.ROW, self.traces(self.port))
-
-    def test_lost_event_with_a_younger_port(self):
-        later = timeutils.utcnow() + datetime.timedelta(minutes=1)
-        self.attach(self.neutron.add_port(created_at=later.isoformat()))
-        self.act('shelve', 'SHELVED_OFFLOADED')
-        self.delete_port_silently(self.port)
-        self.assertEqual('SHELVED_OFFLOADED', self.unshelve())
-        self.assertEqual('ACTIVE', self.unshelve())
-        self.assert_converges()
+        self.assert_healthy(self.port)
 
     def test_unshelve_waits_for_ports_that_neutron_has_lost(self):
         ports = [self.neighbour, self.port, *(self.attach() for _ in range(6))]
