@@ -21,7 +21,7 @@ def _passes(stable: bool, quick: bool) -> str:
     print(f'\n== Nova {nova.version}, {part}', flush=True)
     unit, functional = test.tests_of_fix(nova, stable)
     if quick:
-        functional = suites.CASES
+        functional = suites.STABLE
     results = suites.run(nova.root, {**functional, **unit}, fork=True)
     if results.ok and results.passed:
         return f'{len(results.passed)} pass'
@@ -44,7 +44,7 @@ def main() -> int:
     parser.add_argument('table', type=pathlib.Path, help='gets the row')
     parser.add_argument(
         '--quick', action='store_true',
-        help="of the whole fix's functional tests, run only cases A, B and C")
+        help="of a full install's functional tests, run only the fix's")
     args = parser.parse_args()
 
     cells = [

@@ -12,7 +12,6 @@ import sys
 
 from tools import suites
 from tools import tree
-from vifguard.patching import commands
 from vifguard.patching import installer
 
 #: Folders and files under nova/tests/unit and nova/tests/functional.
@@ -45,9 +44,8 @@ def _modules(root: pathlib.Path, kind: str, whole: bool) -> suites.Modules:
     return {
         suites.module_name(file.relative_to(root).as_posix()): ''
         for file in files
-        if not (suites.CHECKOUT / file.relative_to(root)).exists() and
         # It tests Nova's own style checks, and needs flake8.
-        file.name != 'test_hacking.py'}
+        if file.name != 'test_hacking.py'}
 
 
 def main() -> int:
@@ -63,12 +61,12 @@ def main() -> int:
 
     # The sample tests read files that only the source archive has.
     patched = tree.unpack(suites.TREES / 'regressions')
-    installer.apply(commands.plan_for(patched, args.stable))
+    installer.apply(tree.plan_for(patched, args.stable))
     stock = tree.unpack(suites.TREES / 'regressions-stock')
     ok = True
     for kind in [args.only] if args.only else SUITES:
         print(f"== Nova's {kind} tests, patched", flush=True)
-        modules = _modules(patched.root, kind, args.whole)
+        modules = _modules(stock.root, kind, args.whole)
         results = suites.run(patched.root, modules, quiet=True)
         print(results, flush=True)
         new = set(results.failed)

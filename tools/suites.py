@@ -20,9 +20,10 @@ CHECKOUT = pathlib.Path(__file__).resolve().parent.parent
 #: Inside the tox environment, and the same on every run.
 TREES = pathlib.Path(sys.prefix, 'trees')
 FUNCTIONAL = 'nova/tests/functional/interfaces'
-#: Cases A, B and C, which stock Nova fails and the stable part cures.
-CASES = {
-    'nova.tests.functional.interfaces.test_attach_cases': 'test_case_'}
+#: The tests of the stable part that need our fixtures.
+STABLE = {'nova.tests.functional.interfaces.test_attach_cases': ''}
+#: Of those, cases A, B and C, which stock Nova fails.
+CASES = dict.fromkeys(STABLE, 'test_case_')
 #: Nova's own tests of the paths that we touch.
 NOVA_UNIT = {
     'nova.tests.unit.compute.test_compute': 'interface',

@@ -18,7 +18,7 @@ def tests_of_fix(
 ) -> ty.Tuple[suites.Modules, suites.Modules]:
     """Select our unit tests, and our functional ones."""
     return tree.our_tests(nova, 'unit', stable), {
-        **suites.CASES, **tree.our_tests(nova, 'functional', stable)}
+        **suites.STABLE, **tree.our_tests(nova, 'functional', stable)}
 
 
 def main() -> int:
@@ -52,10 +52,10 @@ def main() -> int:
             fork=mode == 'eventlet' and not args.thorough)
     if not args.fix_only:
         if not args.stable:
-            # The guard's tests need Neutron: see ./run guard.
+            # Those two need more than Nova: see ./run guard and ./run deploy.
             run('the command and the tools', {
                 name: '' for name in suites.ours('tests')
-                if not name.startswith('tests.guard.')
+                if not name.startswith(('tests.guard.', 'tests.deploy.'))
             }, folder=suites.CHECKOUT)
         run("Nova's unit tests", suites.NOVA_UNIT)
         run("Nova's functional tests", suites.NOVA_FUNCTIONAL)

@@ -21,8 +21,9 @@ import sys
 
 from tools import suites
 from vifguard import errors
-from vifguard.patching import commands
 from vifguard.patching import installer
+from vifguard.patching import manifest
+from vifguard.patching import plan
 from vifguard.patching import render
 from vifguard.patching import transaction
 from vifguard.patching import tree
@@ -35,6 +36,10 @@ def _link(original: str, copy: str) -> None:
         os.link(original, copy)
     except OSError:
         shutil.copy2(original, copy)
+
+
+def plan_for(nova: tree.Tree, stable: bool) -> plan.Plan:
+    return plan.make(nova, manifest.STABLE if stable else manifest.FULL)
 
 
 def copy(folder: pathlib.Path) -> tree.Tree:
@@ -61,17 +66,14 @@ def build(
     folder: pathlib.Path, patched: bool, stable: bool = False,
 ) -> tree.Tree:
     nova = copy(folder)
-    fix = commands.plan_for(nova)
+    full = plan_for(nova, stable=False)
     # apply passes over a test file that does not fit. Here that is a fault.
     tests = {
-        path: render.render_file(path, fix.steps, nova.read)
-        for path in render.paths(fix.steps) if path.startswith('nova/tests/')}
-    if stable:
-        installer.apply(commands.plan_for(nova, stable=True))
-    elif patched:
-        installer.apply(fix)
-        return nova
-    # The stable part's tests, and Nova's own, stay as this tree has them.
+        path: render.render_file(path, full.steps, nova.read)
+        for path in render.paths(full.steps) if path.startswith('nova/tests/')}
+    if patched:
+        installer.apply(plan_for(nova, stable))
+    # Nova's own tests stay as this part has them.
     transaction.commit(nova.root, [
         transaction.Change(path, content) for path, content in tests.items()
         if nova.read(path) is None])
@@ -84,7 +86,7 @@ def our_tests(
     """Select the unit or functional tests that the fix has added to a tree."""
     return {
         suites.module_name(path): ''
-        for step in commands.plan_for(nova, stable).steps
+        for step in plan_for(nova, stable).steps
         for path in step.files
         if suites.is_test(path, kind) and (nova.root / path).exists()}
 

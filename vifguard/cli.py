@@ -6,6 +6,7 @@ import sys
 import typing as ty
 
 from cliff import app
+from cliff import command
 from cliff import commandmanager
 
 import vifguard
@@ -31,7 +32,8 @@ class App(app.App):
         self.parser.error('name a command; --help lists them')
 
     def clean_up(
-        self, cmd: ty.Any, result: int, err: ty.Optional[BaseException],
+        self, cmd: command.Command, result: int,
+        err: ty.Optional[BaseException],
     ) -> None:
         if err and isinstance(err.__cause__, SystemExit):
             # Older releases of cliff wrap a usage error, and would exit 1.

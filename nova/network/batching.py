@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterable
 import typing as ty
 
 from neutronclient.common import exceptions as neutron_client_exc
+from neutronclient.v2_0 import client as neutron_client
 
 # Ids in a request. They take 2,400 of the 8,192 characters allowed in a URL.
 BATCH_SIZE = 50
@@ -34,19 +35,20 @@ class BatchingClient:
         about another port is answered too, at the price of a request.
     """
 
-    def __init__(self, client: ty.Any, ports: Iterable[Resource] = ()) -> None:
+    def __init__(self, client: neutron_client.Client,
+                 ports: Iterable[Resource] = ()) -> None:
         self._client = client
         self._ports = list(ports)
         # For each kind of resource: the ids of each request, and its reply.
         self._replies: dict[str, list[tuple[set[str], list[Resource]]]] = (
             collections.defaultdict(list))
 
-    def __getattr__(self, name: str) -> ty.Any:
+    def __getattr__(self, name: str) -> Callable[..., Resource]:
         return getattr(self._client, name)
 
     def _select(self, kind: str, field: str, wanted: set[str],
                 ids_of: Callable[[Resource], set[str]],
-                **filters: ty.Any) -> list[Resource]:
+                **filters: object) -> list[Resource]:
         """List the resources whose field is in wanted, in Neutron's order.
 
         One port's ids always share a request, since only a single reply
@@ -67,7 +69,7 @@ class BatchingClient:
         for_others = asked - wanted
         return [item for item in found if item.get(field) not in for_others]
 
-    def _list(self, kind: str, **filters: ty.Any) -> list[Resource]:
+    def _list(self, kind: str, **filters: object) -> list[Resource]:
         try:
             reply = getattr(self._client, 'list_' + kind)(**filters)
         except neutron_client_exc.NeutronClientException as error:
@@ -122,3 +124,16 @@ class BatchingClient:
                     return {'network': network}
         # A list leaves out a missing network silently. This raises the error.
         return self._client.show_network(network_id, **params)
+
+
+def for_rebuild(client: neutron_client.Client, ports: Iterable[Resource],
+                refresh_vif_id: str | None) -> BatchingClient:
+    """Batch for all these ports, or else for the one that is refreshed."""
+    return BatchingClient(client, [
+        port for port in ports if refresh_vif_id in (None, port['id'])])
+
+
+def prefer(client: BatchingClient | None,
+           over: neutron_client.Client) -> neutron_client.Client:
+    """Return the rebuild's client, if the caller is in a rebuild."""
+    return client or over

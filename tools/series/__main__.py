@@ -14,7 +14,6 @@ from tools.series import commits
 from tools import suites
 from tools import tree as test_tree
 from vifguard import errors
-from vifguard.patching import commands
 from vifguard.patching import tree
 
 
@@ -39,20 +38,17 @@ def _number(series: ty.Sequence[commits.Commit], wanted: str) -> int:
 
 def _check_series(args: argparse.Namespace) -> ty.List[str]:
     nova = _source_tree()
-    applied = commands.plan_for(nova).files(nova.read)
+    applied = test_tree.plan_for(nova, stable=False).files(nova.read)
     series = commits.make(nova)
-    failures = commits.too_large(series) + [
+    failures = [
         f'{path}: differs from what apply writes'
         for path, content in applied.items() if nova.read(path) != content]
     print(f'Added production lines, on Nova {nova.version}:')
     for commit in series:
-        part = ' stable' if commit.stable else ' alone' if commit.alone else ''
+        part = ' stable' if commit.stable else ''
         print(f'{commit!s:32}{commit.size:5}{part}')
     print(f'{"The stable part":32}{commits.stable_size(series):5}', flush=True)
     base = f'{series[0].sha}^'
-    misfits = [commit for commit in series if commit.alone and
-               not commits.apply_alone(nova.root, base, commit)]
-    failures += [f'{commit}: does not apply alone' for commit in misfits]
     if args.sizes:
         return failures
 
@@ -69,11 +65,6 @@ def _check_series(args: argparse.Namespace) -> ty.List[str]:
         passed = checks.style(nova.root, commit, stock_errors)
         if not args.no_tests:
             passed.update(checks.tests(nova, commit, args.thorough))
-            if commit.alone and commit not in misfits:
-                print(f'== {commit}, alone on bare Nova', flush=True)
-                commits.apply_alone(nova.root, base, commit)
-                passed['tests, alone'] = all(
-                    checks.tests(nova, commit, args.thorough).values())
         failures += [
             f'{commit}: {name}' for name, ok in passed.items() if not ok]
     print(f'\nChecked commits {first} to {last} of {len(series)}.')
@@ -90,7 +81,7 @@ def main() -> int:
     depth = parser.add_mutually_exclusive_group()
     depth.add_argument(
         '--sizes', action='store_true',
-        help='check only the sizes, and that stand-alone commits apply alone')
+        help='only print the sizes, and check that the commits apply')
     depth.add_argument(
         '--no-tests', action='store_true',
         help='run only flake8, mypy and reno')

@@ -11,36 +11,27 @@ from tools.series import commits
 from vifguard import errors
 from vifguard.patching import tree
 
-
-def _is_documented(diff: str) -> bool:
-    """Spot the one conflict with a branch that lacks Nova's a15707e679."""
-    return diff.count('<<<<<<<') == 1 and 'remove_cached_vif' in (
-        diff.partition('<<<<<<<')[2].partition('>>>>>>>')[0])
+#: Nova's own change to the same handler. The fix builds on it.
+PREREQUISITE = 'a15707e679'
 
 
 def conflicts(
-    root: pathlib.Path, branch: str, picks: ty.Sequence[commits.Commit],
+    root: pathlib.Path, branch: str, picks: ty.Sequence[str],
 ) -> ty.List[str]:
-    """Print each conflict, and name those that are not documented."""
+    """Pick these commits onto a branch. Print and name each conflict."""
     commits.git(root, 'checkout', '--quiet', '--detach', branch)
     found = []
-    for commit in picks:
+    for sha in picks:
         try:
-            commits.git(
-                root, 'cherry-pick', '--keep-redundant-commits', commit.sha)
+            # The branch may have the prerequisite already.
+            commits.git(root, 'cherry-pick', '--keep-redundant-commits', sha)
         except subprocess.CalledProcessError:
             paths = commits.git(
                 root, 'diff', '--name-only', '--diff-filter=U').splitlines()
             if not paths:
                 raise
-            diff = commits.git(root, 'diff')
-            print(diff)
-            if _is_documented(diff):
-                print(f'{branch}: {commit}: the conflict that its message '
-                      f'explains')
-            else:
-                found += [
-                    f'{branch}: {commit}: conflict in {p}' for p in paths]
+            print(commits.git(root, 'diff'))
+            found += [f'{branch}: {sha:.10}: conflict in {p}' for p in paths]
             # With the markers left in, so that the next commit is tried too.
             commits.git(root, 'add', '--all')
             commits.git(root, 'commit', '--no-edit')
@@ -64,11 +55,12 @@ def check(repository: pathlib.Path) -> ty.List[str]:
         if not branches:
             raise errors.Error(f'{repository} has no stable/* branch.')
         commits.git(root, 'checkout', '--quiet', '--detach', 'origin/master')
-        picks = commits.make(tree.find(folder), stable=True)
+        ours = commits.make(tree.find(folder), stable=True)
+        picks = [PREREQUISITE, *(commit.sha for commit in ours)]
         failures = []
         for branch in branches:
             found = conflicts(root, branch, picks)
-            print(f'{branch}: {len(picks)} commits, {len(found)} other '
-                  f'conflicts', flush=True)
+            print(f'{branch}: {len(picks)} commits, {len(found)} conflicts',
+                  flush=True)
             failures += found
     return failures

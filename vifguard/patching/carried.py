@@ -7,12 +7,15 @@ has lost its manifest. The two look alike, and neither has the originals. One
 with the stable part alone needs none: it is a base for the later steps.
 """
 
+import dataclasses
 import typing as ty
 
 from vifguard import errors
+from vifguard.patching import edits
 from vifguard.patching import manifest
 from vifguard.patching import plan
 from vifguard.patching import render
+from vifguard.patching import series
 from vifguard.patching import source
 from vifguard.patching import tree
 
@@ -20,7 +23,9 @@ MANAGER = 'nova/compute/manager.py'
 #: The manager's stable part calls methods that it adds to this file.
 NETWORK_API = 'nova/network/neutron.py'
 #: What the stable part, which has no module, adds to the manager.
-STABLE_MARK = b'def _interface_lock('
+STABLE_MARK = b'def _remove_deleted_vif('
+#: What the stable part of vifguard 3.0 added besides. No later one does.
+OLD_STABLE_MARK = b'def _interface_lock('
 #: The modules that the manager's hooks import, and the part that each shows.
 MODULES = {
     'nova.compute.interfaces.hooks': manifest.FULL,
@@ -46,7 +51,7 @@ def _imported_part(nova: tree.Tree) -> ty.Optional[str]:
     present = _present(nova)
     if not present:
         return None
-    imports = source.Source(MANAGER, nova.read(MANAGER) or b'').imports()
+    imports = source.parse(MANAGER, nova.read(MANAGER) or b'').imports()
     return next((MODULES[name] for name in present if name in imports), None)
 
 
@@ -56,20 +61,51 @@ def part(nova: tree.Tree) -> ty.Optional[str]:
         manifest.STABLE if has_stable_part(nova.read) else None)
 
 
-def is_current(fix: plan.Plan) -> bool:
-    """Tell whether a Nova uses this part, as this version has it.
+def _has_edit(read: render.Reader, edit: edits.Edit) -> bool:
+    try:
+        return edit.is_in(source.parse(edit.path, read(edit.path) or b''))
+    except source.Mismatch:
+        return False
 
-    Of the full fix only the modules can be compared, and not the hooks.
-    """
-    if fix.part == manifest.STABLE:
-        return (
-            not _present(fix.nova) and has_stable_part(fix.nova.read) and
-            not fix.after_stable_part().changed_method(fix.nova.read))
-    return part(fix.nova) == fix.part and all(
-        fix.nova.read(path) ==
-        render.render_file(path, fix.steps, lambda path: None)
-        for step in fix.steps for path in step.files
-        if plan.is_run_by_services(path))
+
+def _has_step(read: render.Reader, step: series.Step, fix: plan.Plan) -> bool:
+    """Tell whether Nova has all of a step that its services run."""
+    modules = [path for each in fix.steps for path in each.files]
+    return all(
+        read(path) == render.render_file(path, fix.steps, lambda path: None)
+        for path in step.files
+    ) and all(
+        _has_edit(read, edit) for edit in step.edits
+        if isinstance(edit, edits.Edit) and edit.path not in modules)
+
+
+def remainder(fix: plan.Plan, read: render.Reader) -> plan.Plan:
+    """Leave out the commits that this Nova has merged, or was built with."""
+    if OLD_STABLE_MARK in (read(MANAGER) or b''):
+        raise errors.Error(
+            f'{fix.nova} carries the stable part that vifguard 3.0 exported, '
+            f'and vifguard does not have the original files. Build Nova '
+            f'without those patches, and then run "vifguard apply" or add '
+            f'the ones that "vifguard export" now writes. If {manifest.PATH} '
+            f'was lost, restore it, or install Nova again.')
+    services = fix.for_services()
+    lacking: ty.List[series.Step] = []
+    is_there = False
+    for step, run in zip(reversed(fix.steps), reversed(services.steps)):
+        # A commit that has only tests goes with the one after it.
+        if run.files or run.edits:
+            is_there = _has_step(read, run, services)
+        if not is_there:
+            lacking.insert(0, step)
+    return dataclasses.replace(fix, steps=lacking)
+
+
+def is_current(fix: plan.Plan) -> bool:
+    """Tell whether a Nova uses this part, as this version has it."""
+    return (
+        part(fix.nova) == fix.part and
+        OLD_STABLE_MARK not in (fix.nova.read(MANAGER) or b'') and
+        not remainder(fix, fix.nova.read).steps)
 
 
 def check_absent(nova: tree.Tree) -> None:

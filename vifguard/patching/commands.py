@@ -6,7 +6,6 @@ import argparse
 import logging
 import pathlib
 import sys
-import typing as ty
 
 from cliff import command
 
@@ -15,31 +14,18 @@ from vifguard.monitoring import folder
 from vifguard.monitoring import report
 from vifguard.monitoring import service as services
 from vifguard.patching import carried
-from vifguard.patching import fingerprints
+from vifguard.patching import export
 from vifguard.patching import installer
 from vifguard.patching import manifest
 from vifguard.patching import plan
-from vifguard.patching import series
-from vifguard.patching import table
 from vifguard.patching import tree
 
 LOG = logging.getLogger(__name__)
 
+_NAMES = {manifest.STABLE: 'the fix alone', manifest.FULL: 'a full install'}
 _RESTART = (
     'Restart nova-compute, or on a controller every Nova service, for this to '
     'take effect.')
-
-
-def plan_for(nova: tree.Tree, stable: bool = False) -> plan.Plan:
-    """Plan the whole change, with its tests and docs."""
-    steps = table.steps(nova.supported_release())
-    nova.check_python()
-    methods = fingerprints.STABLE if stable else fingerprints.FULL
-    return plan.Plan(
-        nova, [step for step in steps if step.stable or not stable],
-        fingerprints.load(methods),
-        manifest.STABLE if stable else manifest.FULL,
-        fingerprints.load_with_stable_part(methods))
 
 
 def _find_nova(args: argparse.Namespace) -> tree.Tree:
@@ -55,7 +41,7 @@ def _find_nova(args: argparse.Namespace) -> tree.Tree:
 
 
 class _NovaCommand(command.Command):
-    def get_parser(self, prog_name: str) -> ty.Any:
+    def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
         parser = super().get_parser(prog_name)
         parser.add_argument(
             '--nova', metavar='PATH',
@@ -71,7 +57,7 @@ class _NovaCommand(command.Command):
 class _PartCommand(_NovaCommand):
     """A command that works on the fix alone, or on a full install."""
 
-    def get_parser(self, prog_name: str) -> ty.Any:
+    def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
         parser = super().get_parser(prog_name)
         part = parser.add_mutually_exclusive_group()
         part.add_argument(
@@ -86,13 +72,13 @@ class _PartCommand(_NovaCommand):
     def chosen_plan(self, args: argparse.Namespace) -> plan.Plan:
         nova = _find_nova(args)
         part = args.part or installer.installed_part(nova) or manifest.STABLE
-        return plan_for(nova, part == manifest.STABLE)
+        return plan.make(nova, part)
 
 
 class Apply(_PartCommand):
     """Patch Nova, or bring an older patch up to date."""
 
-    def get_parser(self, prog_name: str) -> ty.Any:
+    def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
         parser = super().get_parser(prog_name)
         mode = parser.add_mutually_exclusive_group()
         mode.add_argument(
@@ -110,15 +96,15 @@ class Apply(_PartCommand):
             # Not app.stdout: a diff is bytes, whatever the locale.
             sys.stdout.buffer.write(installer.preview(fix))
         elif installer.apply(fix, parsed_args.force):
-            print(f'Patched {fix.nova}.\n{_RESTART}')
+            print(f'Patched {fix.nova} with {_NAMES[fix.part]}.\n{_RESTART}')
         else:
-            print(f'{fix.nova} is already patched.')
+            print(f'{fix.nova} is already patched with {_NAMES[fix.part]}.')
 
 
 class Revert(_NovaCommand):
     """Take the patch out of Nova, restoring every byte."""
 
-    def get_parser(self, prog_name: str) -> ty.Any:
+    def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
         parser = super().get_parser(prog_name)
         parser.add_argument(
             '--force', action='store_true',
@@ -142,7 +128,7 @@ def _examine_files(args: argparse.Namespace) -> report.Files:
     try:
         nova = _find_nova(args)
         part = installer.installed_part(nova)
-        fix = plan_for(nova, part == manifest.STABLE).for_services()
+        fix = plan.make(nova, part or manifest.STABLE).for_services()
         patched, message = installer.status(fix)
         changed_at = (
             fix.changed_at(copied=not manifest.load(nova)) if part else None)
@@ -162,7 +148,7 @@ class Status(_NovaCommand):
     Exit 0 only if Nova has this version's patch, stable or full.
     """
 
-    def get_parser(self, prog_name: str) -> ty.Any:
+    def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
         parser = super().get_parser(prog_name)
         folder.add_arguments(parser)
         parser.add_argument(
@@ -196,9 +182,9 @@ class Status(_NovaCommand):
 
 
 class Export(_PartCommand):
-    """Write the fix as patches for git am or patch -p1, and its spec."""
+    """Write the fix as patches for git am or patch -p1."""
 
-    def get_parser(self, prog_name: str) -> ty.Any:
+    def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
         parser = super().get_parser(prog_name)
         parser.add_argument(
             '--output', metavar='DIR', type=pathlib.Path, required=True,
@@ -220,17 +206,17 @@ class Export(_PartCommand):
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         fix = self.chosen_plan(parsed_args)
-        by = series.submitter(
+        by = export.submitter(
             fix.nova.root, parsed_args.author, parsed_args.signoff,
             parsed_args.trailer)
-        patches = series.build(fix, by, parsed_args.installed_in)
+        patches = export.build(fix, by, parsed_args.installed_in)
         if parsed_args.installed_in:
-            others = series.index(patches)
+            others = export.index(patches)
         else:
-            others = series.spec() if fix.part == manifest.FULL else {}
-        series.write({**patches, **others}, parsed_args.output)
+            others = export.spec() if fix.part == manifest.FULL else {}
+        export.write({**patches, **others}, parsed_args.output)
         if not patches:
-            LOG.info('No patch to write: %s has the stable part.', fix.nova)
+            LOG.info('No patch to write: %s has them all.', fix.nova)
         # Scripts hand standard output to git am.
         for name in patches:
             print(parsed_args.output / name)

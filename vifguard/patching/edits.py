@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: Apache-2.0
 
-"""The vocabulary of the hook table.
+"""The edits that a commit of the series makes to Nova's own files.
 
-An edit finds its place by name, so the table quotes none of Nova's code and
-fits many releases. It keeps every byte that it does not have to change.
+Members copies our code in. All the others are hooks, each of one statement.
+An edit finds its place by name, so it quotes none of Nova's code and fits many
+releases. It keeps every byte that it does not have to change, and raises
+source.Mismatch rather than drop a vendor's change or write an undefined name.
 
 `where` is a dotted name in the file, such as 'Class.method', or '' for the
 module. An anchor selects one statement inside it, at any depth.
@@ -11,67 +13,21 @@ module. An anchor selects one statement inside it, at any depth.
 
 import abc
 import ast
-import copy
 import dataclasses
-import enum
-import importlib.machinery
-import itertools
-import os
-import sys
-import sysconfig
 import textwrap
 import typing as ty
 
+from vifguard.patching import anchors
+from vifguard.patching import fingerprints
+from vifguard.patching import imports
+from vifguard.patching import names
 from vifguard.patching import source
+from vifguard import payload
 
-
-class Anchor(abc.ABC):
-    @abc.abstractmethod
-    def matches(self, node: ast.AST) -> bool:
-        """Tell whether this is the node that the anchor names."""
-
-    def find(self, file: source.Source, where: str) -> ast.stmt:
-        """Return the innermost statement around the one matching node."""
-        found = []
-        pending: ty.List[ty.Tuple[ast.AST, ast.stmt]] = [
-            (node, node) for node in file.scope(where).body]
-        while pending:
-            node, statement = pending.pop()
-            if self.matches(node):
-                found.append(statement)
-            pending.extend(
-                (child, child if isinstance(child, ast.stmt) else statement)
-                for child in ast.iter_child_nodes(node))
-        return file.only(found, f'{self} in {where or "the module"}')
-
-
-@dataclasses.dataclass(frozen=True)
-class Call(Anchor):
-    name: str
-
-    def matches(self, node: ast.AST) -> bool:
-        return (
-            isinstance(node, ast.Call) and
-            source.dotted(node.func) == self.name)
-
-
-@dataclasses.dataclass(frozen=True)
-class Assign(Anchor):
-    name: str
-
-    def matches(self, node: ast.AST) -> bool:
-        return (
-            isinstance(getattr(node, 'ctx', None), ast.Store) and
-            source.dotted(node) == self.name)
-
-
-class Edge(enum.Enum):
-    START = 'after the docstring'
-    END = 'after the last statement'
-
-
-START = Edge.START
-END = Edge.END
+# So that a commit.py needs one import.
+Assign, Call = anchors.Assign, anchors.Call
+Text, Try = anchors.Text, anchors.Try
+START, END = anchors.START, anchors.END
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,78 +38,127 @@ class Edit(abc.ABC):
     def apply(self, file: source.Source) -> bytes:
         """Return the file's new content."""
 
-
-def _import_key(node: ty.Union[ast.Import, ast.ImportFrom]) -> str:
-    """Spell an import the way hacking sorts it."""
-    package = f'{node.module}.' if isinstance(node, ast.ImportFrom) else ''
-    return (package + node.names[0].name).lower()
+    @abc.abstractmethod
+    def is_in(self, file: source.Source) -> bool:
+        """Tell whether the file has this edit already."""
 
 
-def _import_group(node: ty.Union[ast.Import, ast.ImportFrom]) -> int:
-    """Return 0 for the standard library, 1 for others, 2 for Nova."""
-    package = _import_key(node).partition('.')[0]
-    if package == 'nova':
-        return 2
-    stdlib = sysconfig.get_path('stdlib')
-    standard = (
-        package in sys.builtin_module_names or
-        importlib.machinery.PathFinder.find_spec(
-            package, [stdlib, os.path.join(stdlib, 'lib-dynload')]))
-    return 0 if standard else 1
+@dataclasses.dataclass(frozen=True)
+class Members(Edit):
+    """Copy members from our file of the same path, with their imports.
 
+    They go after one of Nova's, into the same class or module.
+    """
 
-def _imports(
-    module: ast.Module,
-) -> ty.List[ty.Union[ast.Import, ast.ImportFrom]]:
-    return [
-        node for node in module.body
-        if isinstance(node, (ast.Import, ast.ImportFrom))]
+    after: str
+    names: ty.Tuple[str, ...]
+
+    def _ours(self) -> source.Source:
+        return source.parse(self.path, payload.path(self.path).read_bytes())
+
+    def _dotted_names(self) -> ty.List[str]:
+        owner, dot, _ = self.after.rpartition('.')
+        return [owner + dot + name for name in self.names]
+
+    def _imports_for(self, needed: ty.Set[str]) -> ty.Iterator[str]:
+        ours = self._ours()
+        module = self.path[:-len('.py')].replace('/', '.')
+        for node in imports.of(ours.module):
+            # Our file imports from itself what Nova's file defines.
+            if (getattr(node, 'module', None) != module and
+                    needed.intersection(imports.targets([node]))):
+                yield ours.lines[node.lineno - 1].decode().strip()
+
+    def apply(self, file: source.Source) -> bytes:
+        ours = self._ours()
+        members = [ours.member(name) for name in self._dotted_names()]
+        owner = self.after.rpartition('.')[0]
+        for name in set(self.names) & set(names.bound_in(file.scope(owner))):
+            raise source.Mismatch(
+                f'{self.path}: {owner or "the module"} has a {name} already')
+
+        needed = set().union(*map(names.needed_by, members))
+        for code in self._imports_for(needed):
+            file = source.parse(self.path, imports.add(file, code))
+        names.require(file, owner, 0, needed, given=(*self.names, 'self'))
+
+        gap = [file.newline] * (1 if owner else 2)
+        lines = []
+        for member in members:
+            own = ours.lines[ours.first_line(member):source.last_line(member)]
+            lines += gap + [line.rstrip() + file.newline for line in own]
+        at = source.last_line(file.member(self.after))
+        return file.splice(at, at, lines)
+
+    def is_in(self, file: source.Source) -> bool:
+        ours = self._ours()
+        return all(
+            fingerprints.of(file.member(name)) ==
+            fingerprints.of(ours.member(name))
+            for name in self._dotted_names())
 
 
 @dataclasses.dataclass(frozen=True)
 class Import(Edit):
-    """Add an import in hacking's order, unless the file has it."""
+    """Add an import that a hook needs, unless the file has it."""
 
     code: str
 
     def apply(self, file: source.Source) -> bytes:
-        [new] = _imports(ast.parse(self.code))
-        present = _imports(file.module)
-        if not present:
-            raise source.Mismatch(f'{self.path}: expected some imports')
-        if ast.dump(new) in map(ast.dump, present):
-            return b''.join(file.lines)
+        return imports.add(file, self.code)
 
-        lines = file.format(self.code, b'')
-        group = _import_group(new)
-        # Some files import a module early for its side effects, so the
-        # longest run is the real group.
-        runs = [
-            list(run) for key, run in itertools.groupby(present, _import_group)
-            if key == group]
-        if runs:
-            peers = max(runs, key=len)
-            earlier = [n for n in peers if _import_key(n) <= _import_key(new)]
-            gap = []
-        else:
-            peers = present
-            earlier = [n for n in peers if _import_group(n) < group]
-            gap = [file.newline]
-        if earlier:
-            at = source.last_line(earlier[-1])
-            return file.splice(at, at, gap + lines)
-        at = peers[0].lineno - 1
-        return file.splice(at, at, lines + gap)
+    def is_in(self, file: source.Source) -> bool:
+        return imports.is_in(file, self.code)
 
 
 @dataclasses.dataclass(frozen=True)
-class Insert(Edit):
-    """Add statements. A statement keeps the comments right above it."""
+class Expect(Edit):
+    """Change nothing, but refuse a Nova that lacks what our code relies on."""
+
+    where: str
+    anchor: anchors.Anchor
+
+    def apply(self, file: source.Source) -> bytes:
+        self.anchor.find(file, self.where)
+        return file.content
+
+    def is_in(self, file: source.Source) -> bool:
+        return bool(self.anchor.find_all(file, self.where))
+
+
+@dataclasses.dataclass(frozen=True)
+class Hook(Edit):
+    """An edit that writes one statement, or a part of one."""
 
     where: str
     code: str
-    before: ty.Union[Anchor, Edge, None] = None
-    after: ty.Union[Anchor, Edge, None] = None
+
+    def parsed(self) -> ast.AST:
+        """Return the code, as the node that it becomes in Nova's file."""
+        return ast.parse(textwrap.dedent(self.code)).body[0]
+
+    def _require_names(
+        self, file: source.Source, line: int, given: ty.Collection[str] = (),
+    ) -> None:
+        names.require(
+            file, self.where, line, names.read_by(self.parsed()), given)
+
+    def _among(self, nodes: ty.Iterable[ast.AST]) -> bool:
+        ours = self.parsed()
+        return fingerprints.of(ours) in (
+            fingerprints.of(node) for node in nodes
+            if isinstance(node, type(ours)))
+
+    def is_in(self, file: source.Source) -> bool:
+        return self._among(ast.walk(file.scope(self.where)))
+
+
+@dataclasses.dataclass(frozen=True)
+class Insert(Hook):
+    """Add a statement. Nova's statement keeps the comments right above it."""
+
+    before: ty.Union[anchors.Anchor, anchors.Edge, None] = None
+    after: ty.Union[anchors.Anchor, anchors.Edge, None] = None
 
     def __post_init__(self) -> None:
         if (self.before is None) == (self.after is None):
@@ -162,300 +167,251 @@ class Insert(Edit):
     def apply(self, file: source.Source) -> bytes:
         anchor = self.before or self.after
         scope = file.scope(self.where)
-        if isinstance(anchor, Anchor):
+        if isinstance(anchor, anchors.Anchor):
             node, after = anchor.find(file, self.where), bool(self.after)
         elif anchor is START:
             node, after = scope.body[0], source.has_docstring(scope)
         else:
             node, after = scope.body[-1], True
         at = source.last_line(node) if after else file.first_line(node)
+        self._require_names(file, at)
         return file.splice(at, at, file.format(self.code, file.indent(node)))
 
 
+def _shifted(
+    file: source.Source, node: ast.stmt, lines: ty.List[bytes], by: int,
+) -> ty.List[bytes]:
+    """Indent some lines of a statement, or with a negative number, dedent."""
+    if any(
+        isinstance(inner, (ast.Constant, ast.JoinedStr)) and
+        b'\n' in (text := b''.join(
+            file.lines[inner.lineno - 1:inner.end_lineno]).rstrip()) and
+        (b'"""' in text or b"'''" in text or b'\\\n' in text)
+        for inner in ast.walk(node)
+    ):
+        raise source.Mismatch(
+            f'{file.path}: indenting line {node.lineno} would change a string')
+    return [
+        b' ' * (len(line) - len(line.lstrip()) + by) + line.lstrip()
+        if line.strip() else line for line in lines]
+
+
 @dataclasses.dataclass(frozen=True)
-class Wrap(Edit):
+class Wrap(Hook):
     """Indent a statement under a header such as 'with lock:'."""
 
-    where: str
-    anchor: Anchor
-    header: str
+    around: anchors.Anchor
+
+    def parsed(self) -> ast.AST:
+        header = ast.parse(textwrap.dedent(self.code).rstrip() + ' pass')
+        [item] = ty.cast(ast.With, header.body[0]).items
+        return item
 
     def apply(self, file: source.Source) -> bytes:
-        node = self.anchor.find(file, self.where)
+        node = self.around.find(file, self.where)
         start, end = node.lineno - 1, source.last_line(node)
-        body = [
-            b'    ' + line if line.strip() else line
-            for line in file.lines[start:end]]
-        indented = ast.parse(b'if True:\n' + b''.join(body)).body[0]
-        if ast.dump(ty.cast(ast.If, indented).body[0]) != ast.dump(node):
-            raise source.Mismatch(
-                f'{self.path}: indenting line {node.lineno} would change a '
-                f'string')
-        return file.splice(
-            start, end, file.format(self.header, file.indent(node)) + body)
+        self._require_names(file, start)
+        header = file.format(self.code, file.indent(node))
+        body = _shifted(file, node, file.lines[start:end], 4)
+        return file.splice(start, end, header + body)
 
 
 @dataclasses.dataclass(frozen=True)
-class Catch(Edit):
-    """Give the 'try' around a statement a first handler, or a 'finally'."""
+class BeforeReturn(Hook):
+    """Turn 'return X' into 'NAME = X', the code, and 'return NAME'."""
 
-    where: str
-    anchor: Anchor
-    code: str
+    of: anchors.Call
+    name: str
 
     def apply(self, file: source.Source) -> bytes:
-        inner = self.anchor.find(file, self.where)
-        node = file.only(
-            [node for node in ast.walk(file.scope(self.where))
-             if isinstance(node, ast.Try) and inner in node.body],
-            f'try around {self.anchor} in {self.where}')
-        is_last = self.code.lstrip().startswith('finally:')
-        at = source.last_line(node if is_last else node.body[-1])
-        return file.splice(at, at, file.format(self.code, file.indent(node)))
+        node = self.of.find(file, self.where)
+        start, end = node.lineno - 1, source.last_line(node)
+        indent = file.indent(node)
+        if not isinstance(node, ast.Return):
+            raise source.Mismatch(
+                f'{self.path}: expected {self.where} to return its {self.of}')
+        _require_unused(file, self.where, self.name)
+        self._require_names(file, start, given=[self.name])
+        assignment = f'{self.name} ='.encode()
+        first, *rest = file.lines[start:end]
+        return file.splice(start, end, [
+            first.replace(b'return', assignment, 1),
+            *_shifted(file, node, rest, len(assignment) - len('return')),
+            *file.format(self.code, indent),
+            *file.format(f'return {self.name}', indent)])
+
+
+def _require_unused(file: source.Source, where: str, name: str) -> None:
+    scope = file.scope(where)
+    if name in names.bound_in(scope) or name in names.read_by(scope):
+        raise source.Mismatch(
+            f'{file.path}: our code in {where} needs the name {name}, which '
+            f'is taken there')
 
 
 @dataclasses.dataclass(frozen=True)
-class ReplaceBody(Edit):
-    """Replace a body. Its docstring stays, unless the code brings one."""
+class Replace(Hook):
+    """Replace a statement, or with no code drop it. Only a known one goes."""
 
-    where: str
-    code: str
+    old: anchors.Anchor
+    #: The fingerprint of each form that Nova's releases have there.
+    known: ty.Tuple[str, ...]
+
+    def parsed(self) -> ast.AST:
+        return super().parsed() if self.code else ast.Pass()
+
+    def apply(self, file: source.Source) -> bytes:
+        node = self.old.find(file, self.where)
+        form = fingerprints.of(node)
+        if form not in self.known:
+            raise source.Mismatch(
+                f'{self.path}: the {self.old} in {self.where} differs from '
+                f'every form that vifguard knows (its fingerprint is {form}), '
+                f'and our code would replace it')
+        start = node.lineno - 1
+        self._require_names(file, start)
+        return file.splice(start, source.last_line(node),
+                           file.format(self.code, file.indent(node)))
+
+    def is_in(self, file: source.Source) -> bool:
+        if self.code:
+            return super().is_in(file)
+        return not self.old.find_all(file, self.where)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Expression(Hook):
+
+    def parsed(self) -> ast.AST:
+        return ast.parse(self.code, mode='eval').body
+
+
+@dataclasses.dataclass(frozen=True)
+class Decorate(_Expression):
+    """Give a function a new outermost decorator."""
 
     def apply(self, file: source.Source) -> bytes:
         node = file.definition(self.where)
-        first = node.body[0]
-        documented = source.has_docstring(
-            ast.parse(textwrap.dedent(self.code)))
-        if source.has_docstring(node) and not documented:
-            start = source.last_line(first)
-        else:
-            start = file.first_line(first)
-            while file.lines[start - 1].strip()[:1] in (b'', b'#'):
-                start -= 1
+        at = [*node.decorator_list, node][0].lineno - 1
+        self._require_names(file, 0)
         return file.splice(
-            start, source.last_line(node),
-            file.format(self.code, file.indent(first)))
-
-
-@dataclasses.dataclass(frozen=True)
-class AddMember(Edit):
-    """Add a method, function or class after an existing one."""
-
-    after: str
-    code: str
-
-    def apply(self, file: source.Source) -> bytes:
-        node = file.definition(self.after)
-        indent = file.indent(node)
-        gap = [file.newline] * (1 if indent else 2)
-        at = source.last_line(node)
-        return file.splice(at, at, gap + file.format(self.code, indent))
+            at, at, file.format(f'@{self.code}', file.indent(node)))
 
 
 def _replace_expression(
-    file: source.Source, code: str, node: ast.expr,
+    file: source.Source, node: ast.expr, text: bytes,
 ) -> bytes:
     start, end = node.lineno - 1, ty.cast(int, node.end_lineno)
     return file.splice(start, end, [
-        file.lines[start][:node.col_offset], code.encode(),
+        file.lines[start][:node.col_offset], text,
         file.lines[end - 1][node.end_col_offset:]])
 
 
-@dataclasses.dataclass(frozen=True)
-class Rename(Edit):
-    """Replace one dotted-name expression."""
+def _named(file: source.Source, where: str, name: str) -> ast.expr:
+    return file.only(
+        [node for node in ast.walk(file.scope(where))
+         if isinstance(node, (ast.Name, ast.Attribute)) and
+         source.dotted(node) == name],
+        f'{name} in {where or "the module"}')
 
-    where: str
+
+@dataclasses.dataclass(frozen=True)
+class Rename(_Expression):
+    """Replace one dotted name. It is for our own files only."""
+
     old: str
-    new: str
 
     def apply(self, file: source.Source) -> bytes:
-        return _replace_expression(file, self.new, file.only(
-            [node for node in ast.walk(file.scope(self.where))
-             if isinstance(node, (ast.Name, ast.Attribute)) and
-             source.dotted(node) == self.old],
-            f'{self.old} in {self.where or "the module"}'))
+        return _replace_expression(
+            file, _named(file, self.where, self.old), self.code.encode())
 
 
-@dataclasses.dataclass(frozen=True)
-class Replace(Edit):
-    """Replace a statement, or drop it if the code is empty."""
-
-    where: str
-    anchor: Anchor
-    code: str
-
-    def apply(self, file: source.Source) -> bytes:
-        node = self.anchor.find(file, self.where)
-        return file.splice(node.lineno - 1, source.last_line(node),
-                           file.format(self.code, file.indent(node)))
-
-
-@dataclasses.dataclass(frozen=True)
-class ReplaceMock(Edit):
-    """Replace the one call in a test whose first argument is this text."""
-
-    where: str
-    target: str
-    code: str
-
-    def apply(self, file: source.Source) -> bytes:
-        return _replace_expression(file, self.code, file.only(
-            [node for node in ast.walk(file.scope(self.where))
-             if isinstance(node, ast.Call) and node.args and
-             getattr(node.args[0], 'value', None) == self.target],
-            f'mock of {self.target} in {self.where}'))
-
-
-@dataclasses.dataclass(frozen=True)
-class Split(Edit):
-    """End a function after a statement, and give the rest a new header.
-
-    The code is indented as the function's own 'def' line is.
-    """
-
-    where: str
-    after: Anchor
-    code: str
-
-    def apply(self, file: source.Source) -> bytes:
-        at = source.last_line(self.after.find(file, self.where))
-        indent = file.indent(file.definition(self.where))
-        return file.splice(at, at, file.format(self.code, indent))
-
-
-@dataclasses.dataclass(frozen=True)
-class AddItems(Edit):
-    """Extend a list or a dict whose closing bracket has a line to itself.
-
-    Code that starts with an indented line is taken to be laid out already.
-    """
-
-    where: str
-    anchor: Assign
-    code: str
-
-    def apply(self, file: source.Source) -> bytes:
-        node = self.anchor.find(file, self.where)
-        at = source.last_line(node) - 1
-        if file.lines[at].strip() not in (b']', b'}'):
-            raise source.Mismatch(
-                f'{self.path}: expected a lone bracket at line {at + 1}')
-        lines = file.format(self.code, b'')
-        if not lines[0].startswith(b' '):
-            lines = file.format(self.code, file.indent(node) + b'    ')
-        last = file.lines[at - 1].rstrip()
-        return file.splice(at - 1, at, [
-            last + (b'' if last.endswith(b',') else b',') + file.newline,
-            *lines])
-
-
-def _append(file: source.Source, items: ty.Sequence[ty.Any],
-            code: str) -> bytes:
-    """Add to a bracketed list, on a new line that is indented as its last."""
-    last = items[-1]
-    row = last.end_lineno - 1
+def _add_item(
+    file: source.Source, after: ast.expr, column: int, code: str,
+) -> bytes:
+    """Add to a bracketed list, on a new line that starts at this column."""
+    row = ty.cast(int, after.end_lineno) - 1
     line = file.lines[row]
-    column = min(
-        item.col_offset for item in items if item.lineno == last.lineno)
     return file.splice(row, row + 1, [
-        line[:last.end_col_offset], b',', file.newline, b' ' * column,
-        code.encode(), line[last.end_col_offset:]])
+        line[:after.end_col_offset], b',', file.newline, b' ' * column,
+        code.encode(), line[after.end_col_offset:]])
 
 
 @dataclasses.dataclass(frozen=True)
-class AddParameter(Edit):
-    """Add a last positional parameter to a function."""
+class AddException(_Expression):
+    """List one more exception, in an 'except' clause or a decorator."""
 
-    where: str
-    code: str
+    beside: str
+
+    def _place(self, file: source.Source) -> ty.Tuple[ast.expr, ast.AST]:
+        """Return the exception that Nova lists, and the node around it."""
+        places = [
+            (child, parent) for parent in ast.walk(file.scope(self.where))
+            for child in _exceptions_listed_by(parent)
+            if source.dotted(child) == self.beside]
+        return file.only(places, f'list with {self.beside} in {self.where}')
 
     def apply(self, file: source.Source) -> bytes:
-        node = file.definition(self.where)
-        if isinstance(node, ast.ClassDef):
+        listed, parent = self._place(file)
+        self._require_names(file, listed.lineno - 1)
+        if self.is_in(file):
+            return file.content
+        if isinstance(parent, ast.ExceptHandler):
+            both = f'({self.beside}, {self.code})'
+            return _replace_expression(file, listed, both.encode())
+        return _add_item(file, listed, listed.col_offset, self.code)
+
+    def is_in(self, file: source.Source) -> bool:
+        _, parent = self._place(file)
+        return self._among(_exceptions_listed_by(parent))
+
+
+def _exceptions_listed_by(node: ast.AST) -> ty.List[ast.expr]:
+    if isinstance(node, ast.ExceptHandler) and node.type:
+        return [node.type]
+    if isinstance(node, ast.Tuple):
+        return node.elts
+    if Call('messaging.expected_exceptions').matches(node):
+        return ty.cast(ast.Call, node).args
+    return []
+
+
+@dataclasses.dataclass(frozen=True)
+class AddParameter(Hook):
+    """Give a function a last parameter, such as 'client=None'."""
+
+    def parsed(self) -> ast.AST:
+        function = ast.parse(f'def f({self.code}): pass').body[0]
+        return ty.cast(ast.FunctionDef, function).args.args[0]
+
+    def apply(self, file: source.Source) -> bytes:
+        parameters = ty.cast(ast.FunctionDef, file.definition(self.where)).args
+        _require_unused(file, self.where, ty.cast(ast.arg, self.parsed()).arg)
+        if parameters.vararg:
             raise source.Mismatch(
-                f'{self.path}: expected {self.where} to be a function')
-        return _append(file, [*node.args.args, *node.args.defaults], self.code)
+                f'{self.path}: a new parameter of {self.where} would take the '
+                f'place of its *{parameters.vararg.arg}')
+        last = ty.cast(ast.expr, [*parameters.args, *parameters.defaults][-1])
+        return _add_item(file, last, parameters.args[0].col_offset, self.code)
 
 
 @dataclasses.dataclass(frozen=True)
-class AddArgument(Edit):
-    """Add a last argument to a call."""
+class AddArgument(Hook):
+    """Give a call a last argument, such as 'client=client'."""
 
-    where: str
-    call: Call
-    code: str
+    to: anchors.Call
+
+    def parsed(self) -> ast.AST:
+        call = ast.parse(f'f({self.code})', mode='eval').body
+        return ty.cast(ast.Call, call).keywords[0]
 
     def apply(self, file: source.Source) -> bytes:
-        node = ty.cast(ast.Call, file.only(
-            list(filter(self.call.matches, ast.walk(file.scope(self.where)))),
-            f'{self.call} in {self.where}'))
-        items = list(node.args)
-        for keyword in node.keywords:
-            # Python 3.8 gives a keyword no position, so stretch its value's.
-            items.append(copy.copy(keyword.value))
-            items[-1].col_offset -= len(keyword.arg or '*') + 1
-        return _append(file, items, self.code)
-
-
-@dataclasses.dataclass(frozen=True)
-class ReplaceStatement(Edit):
-    """Replace a function's outermost statement around an anchor.
-
-    The comments right above the statement go with it.
-    """
-
-    where: str
-    anchor: Anchor
-    code: str
-
-    def apply(self, file: source.Source) -> bytes:
-        inner = self.anchor.find(file, self.where)
-        [node] = [statement for statement in file.scope(self.where).body
-                  if inner in ast.walk(statement)]
-        return file.splice(file.first_line(node), source.last_line(node),
-                           file.format(self.code, file.indent(node)))
-
-
-@dataclasses.dataclass(frozen=True)
-class AddLine:
-    """Add a path to a list of them in a file that is not Python.
-
-    The new line is spelled as that of `like`, which is in the list.
-    """
-
-    path: str
-    like: str
-    entry: str
-
-    def apply(self, content: bytes) -> bytes:
-        lines = content.splitlines(keepends=True)
-        models = [line for line in lines if self.like.encode() in line]
-        if len(models) != 1:
-            raise source.Mismatch(
-                f'{self.path}: expected one {self.like}, found {len(models)}')
-        new = models[0].replace(self.like.encode(), self.entry.encode())
-        start = lines.index(models[0])
-        while start and b'nova/' in lines[start - 1]:
-            start -= 1
-        entries = list(itertools.takewhile(
-            lambda line: b'nova/' in line, lines[start:]))
-        # Never last, where it may lack the separator.
-        at = next((at for at, line in enumerate(entries) if line > new),
-                  len(entries) - 1)
-        lines.insert(start + at, new)
-        return b''.join(lines)
-
-
-@dataclasses.dataclass(frozen=True)
-class Step:
-    """One commit of the series. Its message is series/<name>.txt."""
-
-    name: str
-    #: Our new files, by their paths in Nova's tree.
-    files: ty.Tuple[str, ...] = ()
-    edits: ty.Tuple[ty.Union[Edit, AddLine], ...] = ()
-    #: Whether the rules of Nova's stable branches allow it.
-    stable: bool = False
-    #: Whether it must apply to bare Nova, and pass, with no other step.
-    alone: bool = False
+        call = ty.cast(ast.Call, file.only(
+            list(filter(self.to.matches, ast.walk(file.scope(self.where)))),
+            f'{self.to} in {self.where}'))
+        self._require_names(file, call.lineno - 1)
+        last = [*call.args, *(keyword.value for keyword in call.keywords)][-1]
+        column = min(
+            (each.col_offset for each in call.args
+             if each.lineno == last.lineno), default=last.col_offset)
+        return _add_item(file, last, column, self.code)

@@ -133,9 +133,7 @@ class Installation:
     def remainder(self, fix: plan.Plan) -> plan.Plan:
         """Return the steps that Nova lacks, were it without apply's doing."""
         self.check_stock_is_known()
-        if carried.has_stable_part(self.stock):
-            return fix.after_stable_part()
-        return fix
+        return carried.remainder(fix, self.stock)
 
     def check_stock_is_known(self) -> None:
         if not self.manifest:
@@ -297,8 +295,8 @@ def status(fix: plan.Plan) -> ty.Tuple[bool, str]:
             if carried.part(nova):
                 return False, (
                     f'{nova} carries another version of the series, or only '
-                    f'some of it, with no manifest. Build it again with what '
-                    f'"vifguard export" writes.')
+                    f'some of it, with no manifest. Build it again without '
+                    f'those patches, and with what "vifguard export" writes.')
             return False, f'{nova} is not patched. Run "vifguard apply".'
         version = installation.manifest.vifguard
         if not installation.was_made_from(fix):

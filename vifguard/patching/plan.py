@@ -2,18 +2,16 @@
 
 """Decide what the fix does to one particular Nova."""
 
-import contextlib
 import dataclasses
-import functools
 import hashlib
 import logging
 import typing as ty
 
 from vifguard import errors
 from vifguard.patching import edits
-from vifguard.patching import fingerprints
 from vifguard.patching import manifest
 from vifguard.patching import render
+from vifguard.patching import series
 from vifguard.patching import source
 from vifguard.patching import tree
 from vifguard import payload
@@ -21,44 +19,33 @@ from vifguard import payload
 LOG = logging.getLogger(__name__)
 
 
-def is_run_by_services(path: str) -> bool:
-    return path.startswith('nova/') and not path.startswith('nova/tests/')
-
-
 @dataclasses.dataclass(frozen=True)
 class Plan:
     nova: tree.Tree
-    steps: ty.Sequence[edits.Step]
-    accepted: fingerprints.Accepted
+    steps: ty.Sequence[series.Step]
     part: str = manifest.FULL
-    #: Takes the place of `accepted` in a Nova that has the stable part.
-    accepted_with_stable_part: fingerprints.Accepted = dataclasses.field(
-        default_factory=dict)
 
     def for_services(self) -> 'Plan':
         """Leave out tests, docs and all else that no service runs."""
         return dataclasses.replace(self, steps=[
             dataclasses.replace(
-                step, files=tuple(filter(is_run_by_services, step.files)),
+                step,
+                files=tuple(filter(series.is_run_by_services, step.files)),
                 edits=tuple(
                     edit for edit in step.edits
-                    if is_run_by_services(edit.path)))
+                    if series.is_run_by_services(edit.path)))
             for step in self.steps])
-
-    def after_stable_part(self) -> 'Plan':
-        """Return what is left to do to a Nova that has the stable part."""
-        return dataclasses.replace(
-            self, steps=[step for step in self.steps if not step.stable],
-            accepted=self.accepted_with_stable_part)
 
     def recipe(self) -> str:
         """Hash all that decides the patched files, besides the originals."""
         paths = list(filter(self.nova.carries, render.paths(self.steps)))
-        ours = [
-            payload.path(path).read_bytes()
-            for step in self.steps for path in step.files]
+        ours = [path for step in self.steps for path in step.files]
+        ours += [
+            edit.path for step in self.steps for edit in step.edits
+            if isinstance(edit, edits.Members)]
+        contents = [payload.path(path).read_bytes() for path in ours]
         return hashlib.sha256(
-            ascii((list(self.steps), paths, ours)).encode()).hexdigest()
+            ascii((list(self.steps), paths, contents)).encode()).hexdigest()
 
     def changed_at(self, copied: bool = False) -> ty.Optional[float]:
         """Return when a file of the fix that services run was last written.
@@ -68,7 +55,7 @@ class Plan:
         """
         files = [
             self.nova.root / path for path in render.paths(self.steps)
-            if is_run_by_services(path)]
+            if series.is_run_by_services(path)]
         return max(
             (file.stat().st_ctime if copied else file.stat().st_mtime
              for file in files if file.exists()), default=None)
@@ -79,38 +66,25 @@ class Plan:
         :param stock: reads the tree as it is without the fix.
         """
         files = {}
-        try:
-            changed = self.changed_method(stock)
-            if changed:
-                raise source.Mismatch(
-                    f'{changed} differs from every form that vifguard knows, '
-                    f'and the fix depends on it')
-            for path in filter(self.nova.carries, render.paths(self.steps)):
-                try:
-                    files[path] = render.render_file(path, self.steps, stock)
-                except source.Mismatch as mismatch:
-                    if is_run_by_services(path):
-                        raise
-                    LOG.warning(
-                        'Leaving out a file that no service runs: %s.',
-                        mismatch)
-        except source.Mismatch as mismatch:
-            raise errors.Error(
-                f'The fix does not fit {self.nova}: {mismatch}. Nothing was '
-                f'changed. Undo the local or vendor change there, or use a '
-                f'vifguard that knows this Nova.')
+        for path in filter(self.nova.carries, render.paths(self.steps)):
+            try:
+                files[path] = render.render_file(path, self.steps, stock)
+            except source.Mismatch as mismatch:
+                if series.is_run_by_services(path):
+                    raise errors.Error(
+                        f'The fix does not fit {self.nova}: {mismatch}. '
+                        f'Nothing was changed. Undo the local or vendor '
+                        f'change there, or use a vifguard that knows this '
+                        f'Nova.')
+                LOG.warning(
+                    'Leaving out a file that no service runs: %s.', mismatch)
         return files
 
-    def changed_method(self, stock: render.Reader) -> ty.Optional[str]:
-        """Name a method that the fix depends on and that is not as known."""
-        @functools.lru_cache(maxsize=None)
-        def parse(path: str) -> source.Source:
-            return source.Source(path, stock(path) or b'')
 
-        for (path, where), accepted in self.accepted.items():
-            file = parse(path)
-            with contextlib.suppress(source.Mismatch):  # It is missing.
-                if fingerprints.of(file, where) in accepted:
-                    continue
-            return f'{where} in {path}'
-        return None
+def make(nova: tree.Tree, part: str) -> Plan:
+    """Plan one part of the change, with its tests and docs."""
+    steps = series.steps(nova.supported_release())
+    nova.check_python()
+    if part == manifest.STABLE:
+        steps = [step for step in steps if step.stable]
+    return Plan(nova, steps, part)

@@ -5,12 +5,11 @@
 apply and export both come here, so operators run what reviewers read.
 """
 
-import contextlib
-import functools
-import gc
 import typing as ty
+import warnings
 
-from vifguard.patching import edits
+from vifguard.patching import mypy_list
+from vifguard.patching import series
 from vifguard.patching import source
 from vifguard import payload
 
@@ -19,7 +18,7 @@ Reader = ty.Callable[[str], ty.Optional[bytes]]
 Files = ty.Dict[str, bytes]
 
 
-def paths(steps: ty.Sequence[edits.Step]) -> ty.List[str]:
+def paths(steps: ty.Sequence[series.Step]) -> ty.List[str]:
     """List the files that the steps add or edit."""
     found = {path for step in steps for path in step.files}
     found.update(edit.path for step in steps for edit in step.edits)
@@ -27,51 +26,46 @@ def paths(steps: ty.Sequence[edits.Step]) -> ty.List[str]:
 
 
 def render_file(
-    path: str, steps: ty.Sequence[edits.Step], read: Reader,
+    path: str, steps: ty.Sequence[series.Step], read: Reader,
 ) -> bytes:
     """Return a file, which the steps add or edit, as it is after them.
 
     :raises source.Mismatch: if the tree does not fit the steps.
     """
     content = read(path)
-    changes = [
-        edit for step in steps for edit in step.edits if edit.path == path]
-    if any(path in step.files for step in steps):
-        if content is not None:
-            raise source.Mismatch(f'{path} already exists')
-        content = payload.path(path).read_bytes()
-    elif content is None:
+    if content is not None and any(path in step.files for step in steps):
+        raise source.Mismatch(f'{path} already exists')
+    for step in steps:
+        content = after_step(path, content, step)
+    if content is None:
         raise source.Mismatch(f'{path} is missing')
-    for edit in changes:
-        content = _edited(path, content, edit)
-    if changes and path.endswith('.py'):
+    if path.endswith('.py'):
         _check_syntax(path, content)
     return content
 
 
-# Parsing Nova's large files is most of the work, and export asks for the
-# same edits again at every step.
-@functools.lru_cache(maxsize=512)
-def _edited(
-    path: str, content: bytes, edit: ty.Union[edits.Edit, edits.AddLine],
-) -> bytes:
-    if isinstance(edit, edits.AddLine):
-        return edit.apply(content)
-    with _no_garbage_collection():
-        return edit.apply(source.Source(path, content))
+def after_step(
+    path: str, content: ty.Optional[bytes], step: series.Step,
+) -> ty.Optional[bytes]:
+    if path in step.files:
+        content = payload.path(path).read_bytes()
+    if content is None:
+        return None
+    for edit in step.edits:
+        if edit.path != path:
+            continue
+        if isinstance(edit, mypy_list.AddModule):
+            content = edit.apply(content)
+        else:
+            content = edit.apply(source.parse(path, content))
+    return content
 
 
-@functools.lru_cache(maxsize=512)
 def _check_syntax(path: str, content: bytes) -> None:
-    with _no_garbage_collection():
-        source.Source(path, content)
-
-
-@contextlib.contextmanager
-def _no_garbage_collection() -> ty.Iterator[None]:
-    """A syntax tree has no cycles, and looking for them doubles the time."""
-    gc.disable()
+    """Compile the file, since a parse lets a repeated argument through."""
     try:
-        yield
-    finally:
-        gc.enable()
+        with warnings.catch_warnings():
+            warnings.simplefilter('ignore')  # Old escapes in old Novas.
+            compile(content, path, 'exec', dont_inherit=True)
+    except SyntaxError as error:
+        raise source.Mismatch(f'{path} would not be valid Python: {error}')

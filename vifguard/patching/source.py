@@ -6,6 +6,8 @@ Lines are numbered from 0 and ranges exclude their end, as in slices.
 """
 
 import ast
+import functools
+import gc
 import platform
 import re
 import textwrap
@@ -37,6 +39,17 @@ def dotted(node: ast.AST) -> ty.Optional[str]:
     return None
 
 
+def name_of(node: ast.stmt) -> ty.Optional[str]:
+    """Return the name that a definition or a plain assignment makes."""
+    if isinstance(node, _DEFINITIONS):
+        return node.name
+    if isinstance(node, ast.Assign):
+        return dotted(node.targets[0])
+    if isinstance(node, ast.AnnAssign):
+        return dotted(node.target)
+    return None
+
+
 def has_docstring(scope: Scope) -> bool:
     return ast.get_docstring(scope, clean=False) is not None
 
@@ -51,6 +64,7 @@ class Source:
 
     def __init__(self, path: str, content: bytes) -> None:
         self.path = path
+        self.content = content
         self.lines = content.splitlines(keepends=True)
         crlf = self.lines and self.lines[0].endswith(b'\r\n')
         self.newline = b'\r\n' if crlf else b'\n'
@@ -89,6 +103,13 @@ class Source:
             [node for node in self.scope(parent).body
              if isinstance(node, _DEFINITIONS) and node.name == name],
             f'definition of {where}')
+
+    def member(self, where: str) -> ast.stmt:
+        """Like definition(), but it finds an assignment too."""
+        parent, _, name = where.rpartition('.')
+        return self.only(
+            [node for node in self.scope(parent).body
+             if name_of(node) == name], f'definition of {where}')
 
     def first_line(self, node: ast.stmt) -> int:
         """Return where a statement starts, with decorators and comments."""
@@ -130,3 +151,14 @@ class Source:
         if new and head and not head[-1].endswith(b'\n'):
             head[-1] += self.newline
         return b''.join(head + new + self.lines[end:])
+
+
+@functools.lru_cache(maxsize=8)
+def parse(path: str, content: bytes) -> Source:
+    """Parse a file, which is most of the work of an apply."""
+    # A syntax tree has no cycles, and looking for them doubles the time.
+    gc.disable()
+    try:
+        return Source(path, content)
+    finally:
+        gc.enable()

@@ -52,7 +52,7 @@ class Tree:
     def supported_release(self) -> int:
         """Return the release whose hooks this tree takes."""
         if self.release > NEWEST and (self.root / '.git').exists():
-            # Upstream's master. Fingerprints and anchors decide if it fits.
+            # Upstream's master. Each edit decides if it fits.
             return NEWEST
         if not OLDEST <= self.release <= NEWEST:
             remedy = 'Nova' if self.release < OLDEST else 'vifguard'

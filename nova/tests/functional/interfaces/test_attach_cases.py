@@ -1,7 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
 
-import threading
-
 from nova.compute import rpcapi
 from nova.tests.fixtures import interface_traces as traces
 from nova.tests.fixtures import libvirt_nics
@@ -36,10 +34,13 @@ class AttachCasesTest(base.InterfaceTestBase):
         }[stage]
         return self.threads.gate(owner, name, after=after)
 
-    def assert_failed_cleanly(self, status, port, running=True):
+    def assert_no_nic(self, port):
         self.assertEqual(set(), self.traces(port) & {
             traces.LIVE_XML, traces.PERSISTENT_XML, traces.HOST_PLUG,
             traces.INFO_CACHE})
+
+    def assert_failed_cleanly(self, status, port, running=True):
+        self.assert_no_nic(port)
         self.assertEqual(404, status)
         self.assert_healthy(self.neighbour, running)
 
@@ -48,14 +49,17 @@ class AttachCasesTest(base.InterfaceTestBase):
         self.neutron.port_2 = dict(
             self.neutron.port_2,
             **{'binding:vif_details': {'ovs_hybrid_plug': True}})
-        for by_port in (True, False):
-            finish = self.hold_attach(
-                self.neutron.add_port() if by_port else None,
-                self.gate_at('plugged'))
-            port = self.neutron.newest_port
-            self.delete_port(port)
-            self.assertIn(traces.HOST_PLUG, self.traces(port))
-            self.assert_failed_cleanly(finish(), port)
+        port = self.neutron.add_port()
+        finish = self.hold_attach(port, self.gate_at('plugged'))
+        self.delete_port(port)
+        self.assertIn(traces.HOST_PLUG, self.traces(port))
+        self.assert_failed_cleanly(finish(), port)
+
+    def test_case_a_in_an_attach_by_network(self):
+        finish = self.hold_attach(None, self.gate_at('cached'))
+        port = self.neutron.newest_port
+        self.delete_port(port)
+        self.assert_failed_cleanly(finish(), port)
 
     def test_case_a_event_is_handled_before_the_driver_attaches(self):
         port = self.neutron.add_port()
@@ -85,6 +89,50 @@ class AttachCasesTest(base.InterfaceTestBase):
         self.send_events()
         self.assert_failed_cleanly(status, port)
 
+    def test_event_of_a_port_that_nova_deletes_in_a_detach(self):
+        self.assertEqual(200, self.request_attach())
+        port = self.neutron.newest_port
+        deleted = self.threads.gate(self.neutron, 'delete_port', after=True)
+        self.detach(port)
+        deleted.wait()
+        self.send_events()
+        # The gate holds the detach, and the detach's lock holds the event.
+        self.assertEqual(2, self.threads.count_blocked())
+        deleted.open()
+        self.assert_no_nic(port)
+        self.assert_healthy(self.neighbour)
+
+    def test_delete_beside_the_attach_of_another_port(self):
+        dead, healthy = self.attach(), self.neutron.add_port()
+        slow_guest = self.threads.gate(self.domain(), 'detachDeviceFlags')
+        self.delete_port(dead)
+        slow_guest.wait()
+        self.attach(healthy)
+        slow_guest.open()
+        self.assert_no_nic(dead)
+        self.assertLessEqual(
+            {traces.LIVE_XML, traces.HOST_PLUG, traces.INFO_CACHE},
+            self.traces(healthy))
+
+    def test_case_c_with_no_attach_running(self):
+        for details in ({}, {'ovs_hybrid_plug': True}):
+            port = self.attach(
+                self.neutron.add_port(**{'binding:vif_details': details}))
+            self.neutron.delete_port(port['id'])
+            self.refresh_cache()
+            self.assertIn(traces.LIVE_XML, self.traces(port))
+            self.send_events()
+            self.assert_no_nic(port)
+        self.assert_healthy(self.neighbour)
+
+    def test_detach_of_a_port_whose_event_was_lost(self):
+        port = self.attach()
+        self.delete_port_silently(port)
+        self.detach(port)
+        self.assert_no_nic(port)
+        self.assertNotIn(traces.ROW, self.traces(port))
+        self.assert_healthy(self.neighbour)
+
 
 class TwoDeletedPortsTest(base.InterfaceTestBase):
 
@@ -106,26 +154,3 @@ class TwoDeletedPortsTest(base.InterfaceTestBase):
         self.delete_port(second)
         # Only the collector cleans the persistent definition's metadata.
         self.assertEqual([], self.domain().live.metadata.findall('.//{*}port'))
-
-    def test_storm_of_events_starts_no_thread(self):
-        port = self.neutron.add_port()
-        self.boot(self.neutron.add_port())
-        finish = self.hold_attach(port, self.threads.gate(
-            self.manager.driver, 'attach_interface'))
-        self.neutron.delete_port(port['id'])
-        instance, before = self.instance(), threading.active_count()
-        for _ in range(1000):
-            self.manager._process_instance_vif_deleted_event(
-                self.ctxt, instance.obj_clone(), port['id'])
-        self.assertLessEqual(threading.active_count(), before + 2)
-        finish()
-        self.assertNotIn(traces.LIVE_XML, self.traces(port))
-
-    def test_two_deleted_ports_are_detached_in_turn(self):
-        first, second = self.neutron.add_port(), self.neutron.add_port()
-        self.boot(first, second)
-        for port in (first, second):
-            self.delete_port_silently(port)
-        for port in (first, second):
-            self.detach(port)
-        self.assertEqual([], self.domain().live.nics)

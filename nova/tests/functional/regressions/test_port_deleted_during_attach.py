@@ -1,13 +1,19 @@
 # SPDX-License-Identifier: Apache-2.0
 
-from unittest import mock
+from concurrent import futures
+import contextlib
+import threading
 
 import fixtures
 from neutronclient.common import exceptions as neutron_client_exc
+from oslo_concurrency import lockutils
 
 from nova import context
 from nova import objects
 from nova.tests.functional import integrated_helpers
+
+# Only a test that fails waits this long.
+TIMEOUT = 60
 
 
 class PortDeletedDuringAttachTest(integrated_helpers._IntegratedTestBase):
@@ -20,7 +26,6 @@ class PortDeletedDuringAttachTest(integrated_helpers._IntegratedTestBase):
     """
 
     microversion = 'latest'
-    api_major_version = 'v2.1'
     ADMIN_API = True
 
     def setUp(self):
@@ -31,6 +36,8 @@ class PortDeletedDuringAttachTest(integrated_helpers._IntegratedTestBase):
         self.server = self._create_server(
             networks=[{'port': self.neutron.port_1['id']}])
         self._before(self.neutron, 'show_port', self._fail_like_the_client)
+        self.threads = futures.ThreadPoolExecutor(max_workers=2)
+        self.addCleanup(self.threads.shutdown)
 
     def _fail_like_the_client(self, port_id, **params):
         # The fixture would raise nova's PortNotFound.
@@ -50,47 +57,74 @@ class PortDeletedDuringAttachTest(integrated_helpers._IntegratedTestBase):
         return objects.Instance.get_by_uuid(
             self.ctxt, self.server['id'], expected_attrs=['info_cache'])
 
-    def _send_event(self, instance):
-        """Do what nova-api does once it has loaded the instance."""
+    @contextlib.contextmanager
+    def _attaching(self, **attachment):
+        """Hold an attach just before its hot-plug while the block runs."""
+        is_held, may_go_on = threading.Event(), threading.Event()
+
+        def hold(ctxt, instance, image_meta, vif):
+            self.port_id = vif['id']
+            is_held.set()
+            may_go_on.wait(TIMEOUT)
+
+        self._before(self.manager.driver, 'attach_interface', hold)
+        request = self.threads.submit(
+            self.api.api_post, '/servers/%s/os-interface' % self.server['id'],
+            {'interfaceAttachment': attachment}, check_response_status=[404])
+        try:
+            self.assertTrue(is_held.wait(TIMEOUT))
+            yield
+        finally:
+            may_go_on.set()
+        request.result(TIMEOUT)
+
+    def _start_event(self, instance):
+        """Start the handler, and let it end or get to the port's lock."""
+        went_as_far_as_it_can = threading.Event()
+
+        def note_the_lock(name, *args, **kwargs):
+            if name == 'interface-%s-%s' % (instance.uuid, self.port_id):
+                went_as_far_as_it_can.set()
+
+        self._before(lockutils, 'lock', note_the_lock)
         event = objects.InstanceExternalEvent(
             instance_uuid=instance.uuid, name='network-vif-deleted',
             tag=self.port_id, status='completed', data={})
-        self.manager.compute_rpcapi.external_instance_event(
-            self.ctxt, [instance], [event])
-
-    def _attach(self, before_the_hot_plug):
-        race = mock.Mock(side_effect=lambda *args: before_the_hot_plug())
-        self._before(self.manager.driver, 'attach_interface', race)
-        self.api.api_post(
-            '/servers/%s/os-interface' % self.server['id'],
-            {'interfaceAttachment': {'port_id': self.port_id}},
-            check_response_status=[404])
-        race.assert_called_once()
+        handler = self.threads.submit(
+            self.manager.external_instance_event, self.ctxt, [instance],
+            [event])
+        handler.add_done_callback(lambda _: went_as_far_as_it_can.set())
+        self.assertTrue(went_as_far_as_it_can.wait(TIMEOUT))
+        return handler
 
     def _assert_outcome(self):
-        # This is the bug: the guest has the NIC of the deleted port.
-        self.assertIn(self.port_id, self.manager.driver._interfaces)
+        guest_nics = self.manager.driver._interfaces
+        self.assertNotIn(self.port_id, guest_nics)
 
-    def test_case_a_event_is_handled_before_the_hot_plug(self):
-        def race():
+    def test_case_a_event_comes_before_the_hot_plug(self):
+        with self._attaching(port_id=self.port_id):
             self.neutron.delete_port(self.port_id)
-            self._send_event(self._load_server())
+            handler = self._start_event(self._load_server())
+        handler.result(TIMEOUT)
+        self._assert_outcome()
 
-        self._attach(before_the_hot_plug=race)
+    def test_case_a_with_a_port_that_the_attach_has_created(self):
+        with self._attaching(net_id=self.neutron.network_1['id']):
+            self.neutron.delete_port(self.port_id)
+            self._start_event(self._load_server()).result(TIMEOUT)
         self._assert_outcome()
 
     def test_case_b_event_carries_an_instance_from_before_the_attach(self):
         stale = self._load_server()
-        self._attach(lambda: self.neutron.delete_port(self.port_id))
-        self._send_event(stale)
+        with self._attaching(port_id=self.port_id):
+            self.neutron.delete_port(self.port_id)
+        self._start_event(stale).result(TIMEOUT)
         self._assert_outcome()
 
     def test_case_c_refresh_drops_the_vif_before_the_event(self):
-        def race():
+        with self._attaching(port_id=self.port_id):
             self.neutron.delete_port(self.port_id)
             self.manager.network_api.get_instance_nw_info(
                 self.ctxt, self._load_server())
-
-        self._attach(before_the_hot_plug=race)
-        self._send_event(self._load_server())
+        self._start_event(self._load_server()).result(TIMEOUT)
         self._assert_outcome()

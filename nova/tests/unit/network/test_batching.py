@@ -14,6 +14,7 @@ from urllib import parse
 import uuid
 
 import ddt
+import fixtures
 from neutronclient.common import exceptions as neutron_client_exc
 from neutronclient.v2_0 import client as clientv20
 from oslo_serialization import jsonutils
@@ -32,6 +33,14 @@ SERVER = '11111111-1111-4111-8111-111111111111'
 CLOUDS = 60
 ERRORS = {401: 'HTTPUnauthorized', 403: 'PolicyNotAuthorized',
           404: 'HTTPNotFound', 500: 'HTTPInternalServerError'}
+
+
+class Unbatched(fixtures.MockPatchObject):
+    """Let each call reach the client that the network API was given."""
+
+    def __init__(self):
+        super().__init__(
+            batching, 'BatchingClient', lambda client, ports=(): client)
 
 
 class Cloud:
@@ -234,8 +243,7 @@ class BatchingTest(test.NoDBTestCase):
                 return (type(error), str(error)), len(cloud.urls)
 
     def play_unbatched(self, cloud, work):
-        with mock.patch.object(batching, 'BatchingClient',
-                               lambda client, ports=(): client):
+        with Unbatched():
             return self._play(neutron, cloud, work)
 
     def compare(self, cloud, work):

@@ -1,0 +1,34 @@
+# SPDX-License-Identifier: Apache-2.0
+
+import fixtures
+from neutronclient.common import exceptions as neutron_client_exc
+
+from nova import context
+from nova import objects
+from nova.tests.functional import integrated_helpers
+
+
+class DetachDeletedPortTest(integrated_helpers._IntegratedTestBase):
+    """Detaching a port that neutron had deleted, with no event, failed."""
+
+    microversion = 'latest'
+    ADMIN_API = True
+
+    def test_detach_leaves_nothing_of_the_port(self):
+        ctxt = context.get_admin_context()
+        server = self._create_server(networks='none')
+        port_id = self.neutron.port_1['id']
+        self.api.attach_interface(
+            server['id'], {'interfaceAttachment': {'port_id': port_id}})
+        self.neutron.delete_port(port_id)
+        # The fixture would raise nova's PortNotFound, and hide the bug.
+        self.useFixture(fixtures.MockPatchObject(
+            self.neutron, 'show_port',
+            side_effect=neutron_client_exc.PortNotFoundClient))
+
+        self.api.detach_interface(server['id'], port_id)
+
+        instance = objects.Instance.get_by_uuid(ctxt, server['id'])
+        self.assertEqual([], instance.get_network_info())
+        self.assertIsNone(objects.VirtualInterface.get_by_uuid(ctxt, port_id))
+        self.assertEqual({}, self.compute.driver._interfaces)

@@ -1,0 +1,106 @@
+# Only our members of Nova's libvirt driver. They are copied into it by name.
+# SPDX-License-Identifier: Apache-2.0
+
+from collections.abc import Callable
+from collections.abc import Iterable
+
+from nova.network import model as network_model
+from nova import objects
+from nova.virt import driver
+from nova.virt.libvirt import config as vconfig
+from nova.virt.libvirt.driver import CONF  # Nova's own
+from nova.virt.libvirt import nics
+
+
+class LibvirtDriver:
+
+    # series/07-uncached-nic
+
+    def get_vif_from_guest(
+        self, instance: 'objects.Instance', port_id: str,
+    ) -> 'network_model.VIF | None':
+        # Only OVS is covered: all of its devices are named after the port.
+        tap = ('tap' + port_id)[:network_model.NIC_NAME_LEN]
+        hybrid_bridge = ('qbr' + port_id)[:network_model.NIC_NAME_LEN]
+        bridge = CONF.neutron.ovs_bridge
+
+        guest = self._host.get_guest(instance)
+        for nic in guest.get_all_devices(vconfig.LibvirtConfigGuestInterface):
+            # The tap has no source if os-vif, not libvirt, added it to OVS.
+            if nic.target_dev == tap and nic.source_dev in (
+                None, bridge, hybrid_bridge,
+            ):
+                return network_model.VIF(
+                    id=port_id,
+                    address=nic.mac_addr,
+                    type=network_model.VIF_TYPE_OVS,
+                    devname=tap,
+                    # os-vif requires a network id, but no unplug reads it.
+                    network=network_model.Network(id=port_id, bridge=bridge),
+                    details={
+                        network_model.VIF_DETAILS_OVS_HYBRID_PLUG:
+                            nic.source_dev == hybrid_bridge,
+                    },
+                    delegate_create=nic.source_dev is None)
+        return None
+
+    # series/11-records: what the collector needs, in a full install only
+
+    def register_vif_listener(self, listener: driver.VIFListener) -> None:
+        self.vif_driver.listener = listener
+
+    def may_have_vif(
+        self,
+        instance: 'objects.Instance',
+        vif: network_model.VIF,
+        others: 'list[network_model.VIF]',
+    ) -> bool:
+        return self._nics.may_have(instance, vif, others)
+
+    def request_vif_removal(
+        self,
+        instance: 'objects.Instance',
+        vif: network_model.VIF,
+        others: 'list[network_model.VIF]',
+        is_unchanged: 'Callable[[], bool]',
+    ) -> None:
+        self._nics.request_removal(instance, vif, others, is_unchanged)
+
+    def unplug_leftover_vif(
+        self, instance: 'objects.Instance', vif: network_model.VIF,
+    ) -> None:
+        self.vif_driver.unplug(instance, vif)
+
+    def update_vif_metadata(
+        self, instance: 'objects.Instance', removed_port_id: str,
+    ) -> None:
+        vifs = [vif for vif in instance.get_network_info()
+                if vif['id'] != removed_port_id]
+        self._nics.set_metadata(instance, self._describe_guest(instance, vifs))
+
+    def _describe_guest(
+        self,
+        instance: 'objects.Instance',
+        vifs: 'list[network_model.VIF]',
+    ) -> vconfig.LibvirtConfigGuestMetaNovaInstance:
+        # Nova 30 put a step between the instance and its description.
+        to_metadata = getattr(self, 'get_instance_driver_metadata', None)
+        arguments = (
+            [to_metadata(instance, vifs)] if to_metadata else [instance, vifs])
+        return self._get_guest_config_meta(*arguments)
+
+    def get_guest_pci_addresses(
+        self, instance: 'objects.Instance',
+    ) -> 'set[str]':
+        return self._nics.pci_addresses(instance)
+
+    def guess_vif(
+        self,
+        row: 'objects.VirtualInterface',
+        known: 'Iterable[network_model.VIF]',
+    ) -> network_model.VIF:
+        return nics.guess_vif(row, known)
+
+    def _report_undefining(self, instance: 'objects.Instance') -> None:
+        if self.vif_driver.listener:
+            self.vif_driver.listener.undefining(instance.uuid)

@@ -1,0 +1,5 @@
+---
+fixes:
+  - |
+    A port that was deleted in Neutron, but that nova still lists for the
+    instance, can now be detached.
