@@ -11,7 +11,7 @@ function vifguard_install {
     if [[ "$VIFGUARD_STABLE" == True ]]; then
         vifguard_command apply --stable --nova "$NOVA_DIR"
     else
-        vifguard_command apply --nova "$NOVA_DIR"
+        vifguard_command apply --full --nova "$NOVA_DIR"
     fi
 }
 

@@ -12,6 +12,9 @@
   roles:
     - vifguard
 
+# Controllers are optional: leave their group empty, or give --limit. With the
+# fix, a deleted port refuses a live migration, where stock Nova puts the server
+# in ERROR. A full install also acts on the event for a server that has no host.
 - name: Roll it out to the controllers that are no compute hosts
   hosts: "{{ vifguard_controllers | default('nova_controller') }}"
   become: true
@@ -22,6 +25,5 @@
     vifguard_compute: false
     vifguard_controller: true
   tasks:
-    # The stable part changes nothing that a controller runs.
     - ansible.builtin.include_role: {name: vifguard}
-      when: _vifguard_found is not defined and not vifguard_stable | default(false) | bool
+      when: _vifguard_found is not defined

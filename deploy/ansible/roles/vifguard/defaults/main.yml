@@ -3,9 +3,11 @@ vifguard_state: present
 # The wheel's path on the machine that runs Ansible. Without one, the role uses
 # the vifguard that the host has, such as the .deb's.
 vifguard_wheel: ""
-# Install only the stable part.
-vifguard_stable: false
-# Hold the sweep before the restart, so that it only reports. resume.yml ends it.
+# true installs the fix alone, and false makes a full install. With neither, a
+# host keeps the part that it has, and an unpatched host gets the fix alone.
+vifguard_stable: ""
+# On a full install, hold the sweep before the restart, so that it only reports.
+# resume.yml ends the hold.
 vifguard_log_only: false
 
 # Nova's virtualenv, or /usr for a package. By default, the one from which the

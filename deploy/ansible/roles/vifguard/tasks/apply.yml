@@ -20,7 +20,8 @@
     _vifguard_pip: ["{{ _vifguard_venv }}/bin/python3", -m, pip, install, --no-index, --no-deps]
     _vifguard_backup: "{{ _vifguard_work.path }}/previous.tar"
     _vifguard_files: "{{ (_vifguard_before.stdout | from_json).files }}"
-    _vifguard_sweeps: "{{ vifguard_compute | bool and not vifguard_stable | bool }}"
+    _vifguard_service: "{{ (_vifguard_before.stdout | from_json).service }}"
+    _vifguard_sweeps: "{{ vifguard_compute | bool and _vifguard_part == 'full' }}"
   block:
     - name: Unpack the wheel
       ansible.builtin.include_tasks: unpack.yml
@@ -28,6 +29,9 @@
 
     - name: Save the patch that the host has
       ansible.builtin.import_tasks: save.yml
+
+    - name: Choose the part
+      ansible.builtin.import_tasks: choose.yml
 
     - name: Hold the sweep
       ansible.builtin.command:
@@ -37,17 +41,15 @@
 
     - name: Patch Nova
       ansible.builtin.command:
-        argv: >-
-          {{ _vifguard_command + ['apply', '--force'] + _vifguard_target +
-             (['--stable'] if vifguard_stable | bool else []) }}
+        argv: "{{ _vifguard_command + ['apply', '--force', '--' + _vifguard_part] + _vifguard_target }}"
       register: _vifguard_apply
       changed_when: _vifguard_apply.stdout.startswith('Patched')
 
     - name: Restart, also if an earlier restart was forgotten
       ansible.builtin.import_tasks: restart.yml
       when: >-
-        _vifguard_apply is changed or (vifguard_compute | bool and
-        (_vifguard_before.stdout | from_json).service.state != 'running')
+        _vifguard_apply is changed or
+        (vifguard_compute | bool and _vifguard_service.state != 'running')
 
     - name: Verify
       ansible.builtin.import_tasks: verify.yml
