@@ -5,11 +5,9 @@
 import json
 import pathlib
 import re
-import shutil
 import subprocess
 
-import testtools
-
+from tests.deploy import debian
 from tests.patching import base
 
 RULES = pathlib.Path(__file__).parents[2] / 'deploy/prometheus/alerts.yml'
@@ -70,15 +68,14 @@ def scenario(minutes, metrics, alerts):
 
 
 class AlertsTest(base.TestCase):
-    @testtools.skipUnless(shutil.which('promtool'), 'needs promtool')
     def test_fire_and_clear(self):
         file = self.folder() / 'tests.json'
         file.write_text(json.dumps({
             'rule_files': [str(RULES.resolve())],
             'tests': [scenario(*case) for case in CASES]}))
         process = subprocess.run(
-            ['promtool', 'test', 'rules', file], encoding='utf-8',
-            stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+            [debian.root() / 'usr/bin/promtool', 'test', 'rules', file],
+            encoding='utf-8', stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
         self.assertEqual(0, process.returncode, process.stdout)
         self.assertNotIn('WARNING', process.stdout)
 

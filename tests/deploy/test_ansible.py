@@ -4,23 +4,18 @@
 
 import json
 import os
-import pathlib
-import shutil
 import subprocess
 import sys
 import sysconfig
 import venv
 
-import testtools
-
+from tests.deploy import builds
 from tests.deploy import fake_systemctl
 from tests.patching import base
 
-CHECKOUT = pathlib.Path(__file__).resolve().parents[2]
 NAME = '=1,"{{ 6 * 7 }}"\nx'
 
 
-@testtools.skipUnless(shutil.which('ansible-playbook'), 'needs ansible-core')
 class PlaybookTest(base.TestCase):
     def setUp(self):
         super().setUp()
@@ -29,15 +24,8 @@ class PlaybookTest(base.TestCase):
         self.sites = {}
 
     def roll_out(self, *arguments, status=0):
-        clone = shutil.copytree(
-            CHECKOUT, self.work / 'clone', ignore=shutil.ignore_patterns(
-                '.*', '*.egg-info', '__pycache__', 'build', 'dist'))
-        subprocess.check_call(
-            [sys.executable, '-m', 'pip', 'wheel', '--quiet', '--quiet',
-             '--no-deps', clone], cwd=self.work)
-        [wheel] = self.work.glob('*.whl')
         return self.play(
-            'vifguard', '-e', f'vifguard_wheel={wheel}', *arguments,
+            'vifguard', '-e', f'vifguard_wheel={builds.wheel()}', *arguments,
             status=status)
 
     def add_host(self, name, *groups):
@@ -77,7 +65,7 @@ class PlaybookTest(base.TestCase):
         environment.pop('PYTHONPATH', None)
         process = subprocess.run(
             ['ansible-playbook', '-i', 'hosts.json', *arguments,
-             CHECKOUT / f'deploy/ansible/{playbook}.yml'],
+             builds.CHECKOUT / f'deploy/ansible/{playbook}.yml'],
             cwd=self.work, env=environment, encoding='utf-8',
             stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT)
@@ -86,6 +74,10 @@ class PlaybookTest(base.TestCase):
 
     def restarts(self):
         return (self.work / 'restarts').read_text().splitlines()
+
+    def part(self, name):
+        manifest = self.sites[name] / 'nova/.vifguard-manifest.json'
+        return json.loads(manifest.read_text())['part']
 
     def nova(self, name):
         return {
@@ -101,7 +93,7 @@ class PlaybookTest(base.TestCase):
         before = {name: self.nova(name) for name in self.sites}
         base.write(canary, {'sweep-outcome': 'failed'})
 
-        said = self.roll_out(status=2)
+        said = self.roll_out('-e', 'vifguard_stable=false', status=2)
         self.assertIn('sweep to succeed\\" failed', said)
         self.assertEqual(['canary nova-compute'] * 2, self.restarts())
         self.assertTrue(before == {name: self.nova(name) for name in before})
@@ -115,15 +107,36 @@ class PlaybookTest(base.TestCase):
             'both nova-compute nova-conductor nova-api',
             'ctl nova-conductor nova-api']
 
-        self.roll_out('-e', 'vifguard_log_only=true')
+        self.roll_out('-e', 'vifguard_stable=false vifguard_log_only=true')
         self.assertEqual(restarts, self.restarts())
         self.assertTrue((both / 'vifs/cmp/hold').exists())
         self.play('vifguard', '--limit', 'both')
         self.assertEqual([], self.restarts())
+        self.assertEqual('full', self.part('both'))
 
         self.play('vifguard', '-e', 'vifguard_state=absent')
         self.assertEqual(restarts, self.restarts())
         self.assertTrue(stock == self.nova('both') == self.nova('ctl'))
+
+        # Nothing tells this host from one whose Nova was rebuilt.
+        self.assertIn('a collector has run', self.play('vifguard', status=2))
+        self.assertEqual([], self.restarts())
+        self.assertTrue(stock == self.nova('both'))
+
+    def test_unpatched_controller_gets_the_fix_alone(self):
+        self.add_host('ctl', 'nova_controller')
+        self.assertIn('true or false', self.roll_out(
+            '-e', 'vifguard_stable=ture', status=2))
+        self.roll_out()
+        self.assertEqual('stable', self.part('ctl'))
+        self.assertEqual(['ctl nova-conductor nova-api'], self.restarts())
+
+    def test_new_virtualenv_gets_the_part_of_the_last_one(self):
+        for name, flag in (('nova-9', '--stable'), ('nova-10', '--full')):
+            self.vifguard('apply', flag, '--nova', self.add_host(name))
+        self.add_host('nova-11', 'nova_compute')
+        self.roll_out()
+        self.assertEqual('full', self.part('nova-11'))
 
     def test_steer_a_fleet(self):
         host = self.add_host('cmp', 'nova_compute')
@@ -131,7 +144,7 @@ class PlaybookTest(base.TestCase):
             'bin/vifguard': f'#!/bin/sh\n{sys.executable} -I -m vifguard "$@"',
             'vifs/cmp/hold': ''})
         (host / 'bin/vifguard').chmod(0o755)
-        self.vifguard('apply', '--nova', host)
+        self.vifguard('apply', '--full', '--nova', host)
         fake_systemctl.start_compute(host)
         state = host / 'vifs/cmp'
         # Ansible exits 4 if a host is unreachable, and still does the others.

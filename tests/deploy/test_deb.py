@@ -1,73 +1,134 @@
 # SPDX-License-Identifier: Apache-2.0
 
-"""The .deb, with real apt and Debian's python3-nova, in a root made for it.
+"""The .deb and its hook, with real apt and Debian's python3-nova."""
 
-    mmdebstrap --variant=apt --include=python3-nova bookworm ROOT
-
-Then, as root, run this module with VIFGUARD_DEBIAN_ROOT=ROOT.
-"""
-
-import os
+import json
 import pathlib
-import subprocess
-import sys
+import shutil
 
-import testtools
+import fixtures
 
+from tests.deploy import builds
+from tests.deploy import debian
 from tests.patching import base
-from tools import deb
-import vifguard
 
-ROOT = os.environ.get('VIFGUARD_DEBIAN_ROOT', '')
-SITE = pathlib.Path(ROOT, 'usr/lib/python3/dist-packages')
-MANIFEST = SITE / 'nova/.vifguard-manifest.json'
+SITE = 'usr/lib/python3/dist-packages'
+STATE = 'var/lib/nova/vifs/cmp'
+#: Run by the release's patched Nova, so that it stores what a host would.
+STORE = '''
+from nova.compute.interfaces import report
+from nova.network import model
+from nova.virt import vif_records
+
+vif_records.CONF.set_override('state_path', '/var/lib/nova')
+records = vif_records.VIFRecords('cmp')
+vif = model.VIF('p1', 'fa:16:3e:00:00:01', model.Network('n1'), 'ovs')
+records.put('s1', 'p1', vif_json=vif_records.jsonutils.dumps(vif),
+            proof='event', stage='detach')
+assert not records.save()
+report.Report('cmp').add_to_ledger(
+    server='s1', port='p0', proof='event', released=['nic', 'plug'])
+'''
+LOAD = '''
+from nova.virt import vif_records
+
+vif_records.CONF.set_override('state_path', '/var/lib/nova')
+records = vif_records.VIFRecords('cmp')
+records.load()
+for record in records.all():
+    print('record', record.vif['address'], record.proof, record.stage)
+'''
 
 
-@testtools.skipUnless(ROOT, 'needs VIFGUARD_DEBIAN_ROOT')
 class DebTest(base.TestCase):
-    def inside(self, *command):
-        process = subprocess.run(
-            ['chroot', ROOT, *command], encoding='utf-8',
-            env={'PATH': '/usr/sbin:/usr/bin:/sbin:/bin',
-                 'DEBIAN_FRONTEND': 'noninteractive'},
-            stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-        self.assertEqual(0, process.returncode, process.stdout)
-        return process.stdout
+    def setUp(self):
+        super().setUp()
+        # Hard links cannot leave the file system.
+        folder = self.useFixture(fixtures.TempDir(debian.root().parent))
+        self.root = debian.copy(pathlib.Path(folder.path, 'root'))
+        self.stock = self.nova()
 
-    def install(self, revision):
-        subprocess.check_call(
-            [sys.executable, '-m', 'tools.deb', f'--revision={revision}',
-             f'--output={os.path.abspath(ROOT)}/tmp'], cwd=deb.CHECKOUT)
+    def inside(self, *command):
+        return debian.run(self.root, *command)
+
+    def install(self, package):
+        shutil.copy(package, self.root / 'srv')
         return self.inside(
-            'apt-get', 'install', '--yes',
-            f'/tmp/vifguard_{vifguard.__version__}-{revision}_all.deb')
+            'apt-get', 'install', '--yes', f'/srv/{package.name}')
 
     def nova(self):
+        found = base.snapshot(self.root / SITE / 'nova')
         return {
-            path: about for path, about in base.snapshot(SITE / 'nova').items()
+            path: about for path, about in found.items()
             if '__pycache__' not in path}
 
-    def test_install_upgrade_and_purge(self):
-        self.inside('apt-get', 'update')
-        stock = self.nova()
-        self.install(1)
-        self.assertTrue(stock == self.nova())
-        self.inside('vifguard', 'apply')
-        self.assertIn(
-            'vifguard_patched{part="full"} 1',
-            self.inside('vifguard', 'status', '-f', 'prometheus'))
-        self.inside('python3', '-c', 'import nova.compute.manager')
+    def ledger(self):
+        return json.loads(self.inside(
+            'vifguard', 'ledger', '-f', 'json', f'--state-dir=/{STATE}'))
 
-        # As if the first revision had made another patch.
-        MANIFEST.write_text(
-            MANIFEST.read_text().replace('"recipe": "', '"recipe": "older'))
-        self.assertIn('Patched Nova again', self.install(2))
-        self.assertIn('Patched Nova again', self.inside(
-            'apt-get', 'install', '--yes', '--reinstall', 'python3-nova'))
-        self.assertIn('(full fix)', self.inside('vifguard', 'status'))
+    def assertNovaIs(self, expected):
+        actual = self.nova()
+        self.assertEqual([], sorted(
+            path for path in {*expected, *actual}
+            if expected.get(path) != actual.get(path)))
+
+    def assertHas(self, part):
+        self.assertIn(
+            f'vifguard_patched{{part="{part}"}} 1',
+            self.inside('vifguard', 'status', '-f', 'prometheus'))
+
+    def check_upgrade(self, part):
+        """Upgrade the release, and compare with a host that never had it."""
+        self.assertIn('Patched Nova again', self.install(builds.deb()))
+        self.assertHas(part)
+        self.inside(
+            'python3', '-c',
+            'import nova.compute.manager, nova.conductor.manager')
+        upgraded = self.nova()
+
+        self.inside('vifguard', 'revert')
+        self.assertNovaIs(self.stock)
+        return upgraded
+
+    def reinstall_nova(self):
+        return self.inside(
+            'apt-get', 'install', '--yes', '--reinstall', debian.NOVA_PACKAGE)
+
+    def test_install_and_purge(self):
+        self.install(builds.deb())
+        self.assertNovaIs(self.stock)
+        self.inside('vifguard', 'apply')
+        self.assertHas('stable')
 
         self.inside('apt-get', 'purge', '--yes', 'vifguard')
-        self.assertTrue(stock == self.nova())
+        self.assertNovaIs(self.stock)
         self.assertEqual([], [
-            file for folder in (SITE, pathlib.Path(ROOT, 'etc/apt/apt.conf.d'))
-            for file in folder.glob('*vifguard*')])
+            file for folder in (SITE, 'etc/apt/apt.conf.d')
+            for file in (self.root / folder).glob('*vifguard*')])
+
+    def test_upgrade_of_the_stable_part(self):
+        self.install(builds.released_deb())
+        self.inside('vifguard', 'apply', '--stable')
+
+        upgraded = self.check_upgrade('stable')
+        self.inside('vifguard', 'apply')
+        self.assertNovaIs(upgraded)
+
+    def test_upgrade_of_a_full_install(self):
+        self.install(builds.released_deb())
+        self.inside('vifguard', 'apply')
+        self.inside('python3', '-c', STORE)
+        stored, ledger = base.snapshot(self.root / STATE), self.ledger()
+        self.assertEqual(['p0'], [line['port'] for line in ledger])
+
+        upgraded = self.check_upgrade('full')
+        self.inside('vifguard', 'apply', '--full')
+        self.assertNovaIs(upgraded)
+        self.assertEqual(stored, base.snapshot(self.root / STATE))
+        self.assertEqual(ledger, self.ledger())
+        self.assertIn(
+            'record fa:16:3e:00:00:01 event detach',
+            self.inside('python3', '-c', LOAD))
+
+        self.assertIn('Patched Nova again', self.reinstall_nova())
+        self.assertHas('full')

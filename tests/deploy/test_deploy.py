@@ -48,13 +48,11 @@ class AptHookTest(monitoring.TestCase):
         self.run_on_nova('revert')
         self.assertEqual(('', ''), self.hook())
 
-    def test_keeps_the_installed_part(self):
+    def test_restarts_only_if_told_how(self):
         calls, printed = self.hook()
         self.assertIn('vifguard apply --force --nova', calls)
         self.assertIn('RESTART', printed)
-        self.run_on_nova('apply', '--stable')
         calls, _ = self.hook('restart', 'now')
-        self.assertIn('vifguard apply --force --stable --nova', calls)
         self.assertIn('restart now', calls)
 
     def test_failure_is_loud_and_restarts_nothing(self):
