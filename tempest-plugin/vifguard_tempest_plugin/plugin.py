@@ -12,10 +12,11 @@ from tempest.test_discover import plugins
 _GROUP = 'vifguard'
 _OPTIONS = [
     cfg.IntOpt(
-        'sweep_interval', default=300, min=0,
+        'sweep_interval', default=0, min=0,
         help="The compute hosts' [compute] orphaned_interface_interval, in "
-             "seconds. 0 says that they do not remove the NIC of a port whose "
-             "event was lost, and skips the test for it."),
+             "seconds, if they have a full install. 0 says that they do not "
+             "remove the NIC of a port whose event was lost, as with the "
+             "default install, and skips the test for it."),
 ]
 
 

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 
 from concurrent import futures
-import contextlib
+import threading
 import time
 
 from tempest.api.compute import base
@@ -18,6 +18,8 @@ CONF = config.CONF
 RACES = 8
 # By how much a port must be younger than another to prove its deletion.
 YOUNGER_SECONDS = 3
+# Time enough for an event to arrive, and for a guest to give up a NIC.
+EVENT_SECONDS = 30
 
 
 class DeletedPortsTest(base.BaseV2ComputeAdminTest):
@@ -117,6 +119,27 @@ class DeletedPortsTest(base.BaseV2ComputeAdminTest):
         except exceptions.Conflict:
             raise self.skipException('This cloud protects attached ports.')
 
+    def _assert_race_is_harmless(self, attach, port, *kept):
+        """The attach may succeed or find no port, but it must not break."""
+        def has_left():
+            return not any(
+                port['mac_address'] in view for view in self._views().values())
+
+        try:
+            attach.result()
+        except exceptions.NotFound:
+            pass
+        else:
+            # Neutron sends no event for a delete that began before the bind.
+            # If that delete also outlasts the attach, only a sweep can find
+            # the NIC. Where there is none, the user detaches it.
+            if not (CONF.vifguard.sweep_interval or test_utils.call_until_true(
+                has_left, EVENT_SECONDS, CONF.compute.build_interval,
+            )):
+                self.interfaces_client.delete_interface(
+                    self.server_id, port['id'])
+        self._assert_has_only(*kept)
+
     @decorators.idempotent_id('5b0e6f0c-7a53-4c0b-9d0e-3f6a1c2e8b41')
     def test_delete_attached_port(self):
         doomed, kept = self._attached_port(), self._attached_port()
@@ -144,10 +167,23 @@ class DeletedPortsTest(base.BaseV2ComputeAdminTest):
                 attach = pool.submit(self._attach, port)
                 time.sleep(duration * step / RACES)
                 self._delete(port)
-                # It may succeed or find no port, but it must not break.
-                with contextlib.suppress(exceptions.NotFound):
-                    attach.result()
-                self._assert_has_only(kept)
+                self._assert_race_is_harmless(attach, port, kept)
+
+    @decorators.idempotent_id('3f9c2d71-6be4-4a58-8c17-d05a7e94b2c6')
+    def test_attach_and_delete_at_once(self):
+        """Send both requests together, and let the cloud order them."""
+        start = threading.Barrier(2, timeout=CONF.compute.build_timeout)
+
+        def send(request, port):
+            start.wait()
+            request(port)
+
+        with futures.ThreadPoolExecutor(1) as pool:
+            for _ in range(RACES):
+                port = self._create_port()
+                attach = pool.submit(send, self._attach, port)
+                send(self._delete, port)
+                self._assert_race_is_harmless(attach, port)
 
     @decorators.idempotent_id('8e34b5f7-1c69-4d2a-b870-6a5d9c03e7f2')
     @testtools.skipUnless(CONF.vifguard.sweep_interval, 'There is no sweep.')
