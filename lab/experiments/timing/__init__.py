@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 
-"""Time stock and patched nova-compute on the real cloud, in turns."""
+"""Time stock nova-compute and both installs on the real cloud, in turns."""
 
 from collections import abc
 
@@ -16,15 +16,15 @@ from lab import util
 
 
 def _turns(rounds: int, results: report.Results) -> abc.Iterator[turn.Turn]:
-    """Switch between stock and patched Nova. A round is one turn of each."""
-    for number in range(2 * rounds):
-        # Stock, patched, patched, stock: a drift then hits both alike.
-        nova = 'patched' if number % 4 in (1, 2) else 'stock'
-        util.say(f'turn {number + 1} of {2 * rounds}: {nova}')
-        # With the sweep on, its requests would be counted too.
-        bringup.converge(
-            patched=nova == 'patched', sweep_interval=suites.NO_SWEEP)
-        yield turn.Turn(nova, results)
+    """Switch between the kinds of Nova. A round is one turn of each."""
+    for number in range(rounds):
+        # There and back, so that a drift hits all alike.
+        for nova in settings.KINDS[::-1] if number % 2 else settings.KINDS:
+            util.say(f'round {number + 1} of {rounds}: {nova}')
+            # With the sweep on, its requests would be counted too.
+            bringup.converge(
+                nova=settings.on_hosts(nova), sweep_interval=suites.NO_SWEEP)
+            yield turn.Turn(nova, results)
 
 
 def _one_nic(rounds: int, results: report.Results) -> None:

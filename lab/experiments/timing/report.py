@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 
-"""Pair the tries of stock and patched Nova, and hold them against goals."""
+"""Pair each install's tries with stock Nova's, and hold them against goals."""
 
 import dataclasses
 import statistics
@@ -8,21 +8,23 @@ import typing as ty
 
 from lab.experiments.timing import fleet
 from lab.experiments.timing import scale
+from lab import settings
 
-# The most that each may take, against stock Nova, by work and number of NICs.
+# The most that each may take against stock Nova, by work and number of NICs.
 _TIME_GOALS = {
-    ('attach', 1): 0.9,
-    ('attach', fleet.NICS): 0.33,
-    ('detach', 1): 0.9,
-    ('8 parallel attaches', 1): 0.5,
-    ('boot', 1): 1.02,
-    ('hard reboot', 1): 1.02,
-    ('live migration', 1): 1.02,
-    ('start-up', 1): 1.02,
-    ('delete until the NIC is gone', 1): 1.02,
+    ('attach', 1): {'stable': 1.05, 'full': 0.70},
+    ('detach', 1): {'stable': 1.05, 'full': 0.70},
+    ('attach', fleet.NICS): {'stable': 1.02, 'full': 0.33},
+    ('8 parallel attaches', 1): {'stable': 1.02, 'full': 0.50},
+    **{(work, 1): {'stable': 1.02, 'full': 1.00} for work in (
+        'boot', 'delete until the NIC is gone', 'hard reboot',
+        'live migration', 'start-up')},
 }
-_REQUEST_GOALS = {'attach': 11, 'detach': 10}
-_ROW = '{:31}{:>6}{:>8}{:>8}  {:20}{:6}{:12}{}'.format
+# The most requests that a full install may send to Neutron.
+_REQUEST_GOALS = {
+    ('attach', 1): 11, ('attach', fleet.NICS): 9,
+    ('detach', 1): 10, ('detach', fleet.NICS): 10}
+_ROW = '{:31}{:>6}{:>8}  {:29}{:29}{}'.format
 
 
 class Case(ty.NamedTuple):
@@ -43,25 +45,44 @@ class Try(ty.NamedTuple):
     requests: int
 
 
-def _show_case(case: Case, tries: list[Try]) -> bool:
-    arms = [[one for one in tries if one.nova == nova]
-            for nova in ('stock', 'patched')]
+def _against_stock(
+    case: Case, install: str, arms: dict[str, list[Try]],
+) -> tuple[str, bool]:
+    """Describe an install's time, and tell whether it meets its goal."""
     # Each turn makes the same tries, so a pair is from the same round.
-    ratios = [patched.seconds / stock.seconds for stock, patched in zip(*arms)]
-    if not ratios:  # The run failed in its first round.
-        return False
+    ratios = [patched.seconds / stock.seconds
+              for stock, patched in zip(arms['stock'], arms[install])]
     ratio = statistics.median(ratios)
-    goal = _TIME_GOALS.get((case.work, case.nics))
-    requests = [max(one.requests for one in arm) for arm in arms]
-    over = (goal is not None and ratio > goal) or (
-        requests[1] > _REQUEST_GOALS.get(case.work, requests[1]))
+    text = f'{ratio:.2f} ({min(ratios):.2f}-{max(ratios):.2f})'
+    goal = _TIME_GOALS.get((case.work, case.nics), {}).get(install)
+    if goal is None:
+        return text, True
+    return f'{text} {"<=" if ratio <= goal else "OVER"} {goal:.2f}', (
+        ratio <= goal)
+
+
+def _requests(case: Case, arms: dict[str, list[Try]]) -> tuple[str, bool]:
+    """Describe each Nova's requests, and tell whether they meet the goal."""
+    most = {nova: max(one.requests for one in arms[nova]) for nova in arms}
+    text = ', '.join(map(str, most.values()))
+    goal = _REQUEST_GOALS.get((case.work, case.nics))
+    if goal is not None and most['full'] > goal:
+        return f'{text} OVER {goal}', False
+    return text, True
+
+
+def _show_case(case: Case, tries: list[Try]) -> bool:
+    arms = {nova: [one for one in tries if one.nova == nova]
+            for nova in settings.KINDS}
+    if not all(arms.values()):  # The run failed in its first round.
+        return False
+    cells = [_against_stock(case, nova, arms) for nova in settings.INSTALLS]
+    cells.append(_requests(case, arms))
+    stock_seconds = statistics.median(one.seconds for one in arms['stock'])
     print(_ROW(
-        str(case), len(ratios),
-        *(f'{statistics.median(one.seconds for one in arm):.2f}'
-          for arm in arms),
-        f'{ratio:.2f} ({min(ratios):.2f}-{max(ratios):.2f})', str(goal or ''),
-        '{} -> {}'.format(*requests), 'OVER' if over else '').rstrip())
-    return not over
+        str(case), min(map(len, arms.values())), f'{stock_seconds:.2f}',
+        *(text for text, _is_met in cells)))
+    return all(is_met for _text, is_met in cells)
 
 
 @dataclasses.dataclass
@@ -78,19 +99,19 @@ class Results:
             print(f'The info caches DIFFER after: {case}',
                   *dict.fromkeys(self.caches[case]), sep='\n')
         if self.caches and not different:
-            print(f'Stock and patched Nova built the same info cache in each '
+            print(f'Every kind of Nova built the same info cache in each '
                   f'of {len(self.caches)} cases.')
         return not different
 
     def show(self) -> bool:
         """Print the table, and tell whether every goal is met."""
-        print(_ROW('work, NICs', 'pairs', 'stock s', 'patched',
-                   'patched / stock', 'goal', 'requests', '').rstrip())
+        print(_ROW('work, NICs', 'pairs', 'stock s', 'default / stock, goal',
+                   'full / stock, goal', 'requests: stock, default, full'))
         met = [_show_case(case, self.tries[case])
                for case in sorted(self.tries)]
         print('Each ratio is the median of the pairs, then their range.')
         for name, value, goal in self.counts:
             met.append(value <= goal)
-            print(f'Patched, {name}: {value}, goal {goal}',
+            print(f'Full install, {name}: {value}, goal {goal}',
                   *['OVER'] * (value > goal))
         return self._show_caches() and all(met)

@@ -19,6 +19,7 @@ from lab.harness import traces
 from lab import paths
 from lab.runtime import bringup
 from lab.runtime import hosts
+from lab import settings
 from lab import util
 
 PORTS, SWEEPS = 1000, 100
@@ -105,5 +106,6 @@ def qos_deletes(cloud: lab_cloud.Cloud) -> list[Count]:
 
 def run() -> list[Count]:
     util.say('counting with many ports')
-    bringup.converge(patched=True, sweep_interval=suites.NO_SWEEP)
+    bringup.converge(
+        nova=settings.on_hosts('full'), sweep_interval=suites.NO_SWEEP)
     return [*qos_deletes(lab_cloud.Cloud()), *idle_host(lab_cloud.Cloud())]

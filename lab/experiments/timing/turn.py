@@ -15,11 +15,12 @@ from lab.experiments.timing import report
 from lab.harness import cloud as lab_cloud
 from lab.harness import moves
 from lab.harness import traces
+from lab.runtime import hosts
 from lab.runtime import services
 from lab import util
 
-# Stock Nova's words for the end of a detach, and then the stable part's.
-_DETACHED = r'Lock "interface-\S+ "released"|Releasing lock "interface-'
+# The end of a detach.
+_DETACHED = r'Lock "interface-\S+ "released"'
 
 
 class Turn:
@@ -35,10 +36,13 @@ class Turn:
         with logs.following('proxy') as requests:
             started = time.monotonic()
             yield
-            seconds = time.monotonic() - started
-            self._results.tries.setdefault(report.Case(*case), []).append(
-                report.Try(
-                    self._nova, seconds, logs.count_requests(requests.read())))
+            self._note(
+                report.Case(*case), started,
+                logs.count_requests(requests.read()))
+
+    def _note(self, case: report.Case, started: float, requests: int) -> None:
+        self._results.tries.setdefault(case, []).append(
+            report.Try(self._nova, time.monotonic() - started, requests))
 
     def _attach(self, server: str, port: ty.Any) -> None:
         status = self._cloud.attach(server, port)
@@ -87,15 +91,24 @@ class Turn:
 
         for _ in range(deletes):
             port = self._cloud.create_port()
-            # Neutron would hold our event back behind this one.
             with logs.until(f'event network-vif-plugged-{port.id}'), (
                     self._timed('attach')):
                 self._attach(server, port)
-            time.sleep(1.5)
-            with self._timed('delete until the NIC is gone'):
+            # Neutron holds an event back for up to 2 s after any other.
+            lab_cloud.wait_for_quiet(server)
+            self._delete(server, port)
+
+    def _delete(self, server: str, port: ty.Any) -> None:
+        """Time the whole, and apart from it the share that is Nova's."""
+        with traces.domain(server, hosts.FIRST) as domain, (
+                self._timed('delete until the NIC is gone')):
+            with logs.until(f'event network-vif-deleted-{port.id}'):
                 self._cloud.delete_port(port)
-                util.wait('the tap to go', lambda: not traces.has_tap(port),
-                          pause=logs.POLL)
+            heard = time.monotonic()
+            # Not the tap, which a full install removes before the NIC.
+            util.wait('the NIC to go', lambda: (
+                traces.tap(port) not in domain.XMLDesc()), pause=logs.POLL)
+            self._note(report.Case('delete, from the event on'), heard, 0)
 
     def parallel(self, server: str) -> None:
         ports = [self._cloud.create_port() for _ in range(8)]
