@@ -34,7 +34,8 @@ def _count(text: str) -> int:
 
 
 def _placed(text: str) -> tuple[str, str]:
-    place, _, kind = text.partition('=')
+    place, _, word = text.partition('=')
+    kind = settings.kind_named(word)
     if place not in settings.PLACES or kind not in settings.KINDS:
         raise argparse.ArgumentTypeError(
             f'{text!r} is not one of {", ".join(settings.PLACES)}, then "=", '
@@ -42,20 +43,25 @@ def _placed(text: str) -> tuple[str, str]:
     return place, kind
 
 
-def _add_choice_of_nova(command: argparse.ArgumentParser) -> None:
-    command.set_defaults(kind='patched')
+def _add_choice_of_kind(command: argparse.ArgumentParser, *kinds: str) -> None:
+    purposes = {
+        'stock': 'leave nova-compute stock',
+        'stable': 'give nova-compute the fix alone (the default)',
+        'full': 'give nova-compute a full install'}
+    command.set_defaults(kind='stable')
     either = command.add_mutually_exclusive_group()
-    for kind, purpose in (
-        ('stock', 'leave nova-compute stock'),
-        ('stable', 'give nova-compute only the stable part of the fix'),
-    ):
+    for kind in kinds:
         either.add_argument(
             f'--{kind}', dest='kind', action='store_const', const=kind,
-            help=purpose)
+            help=purposes[kind])
+
+
+def _add_choice_of_nova(command: argparse.ArgumentParser) -> None:
+    _add_choice_of_kind(command, *settings.KINDS)
     command.add_argument(
         '--nova', type=_placed, action='append', default=[],
         metavar='PLACE=KIND',
-        help='such as lab2=stock, lab=stable or controllers=patched')
+        help='such as lab2=stock, lab=full or controllers=stable')
 
 
 def _add_choice_of_shape(command: argparse.ArgumentParser) -> None:
@@ -94,10 +100,16 @@ def parser() -> argparse.ArgumentParser:
     logs.add_argument('service', nargs='?', default='nova-compute')
     logs.add_argument('-n', '--lines', type=int, default=50)
     logs.add_argument('-f', '--follow', action='store_true')
-    add('demo', 'play the bug on stock Nova, then on patched Nova')
-    test = add('test', 'run the real-cloud tests')
+    demo = add('demo', 'play the bug on stock Nova, then on patched Nova')
+    _add_choice_of_kind(demo, *settings.INSTALLS)
+    test = add('test', 'run the real-cloud tests that fit the install')
     test.add_argument('--short', action='store_true', help='only a few')
     tempest = add('tempest', "run tempest's attach tests and our plugin's")
+    tempest.add_argument(
+        '--wide', action='store_true',
+        help="add tempest's tests that reboot, rebuild, rescue, resize, "
+        'shelve or migrate a server, and compare the outcome of each with '
+        'the last such run on the other kinds of Nova')
     for command in (up, test, tempest):
         _add_choice_of_nova(command)
     for command in (test, tempest):
@@ -108,16 +120,17 @@ def parser() -> argparse.ArgumentParser:
         '--races', type=_count, default=200,
         help='on each kind of Nova (default: 200)')
     soak.add_argument(
-        '--race-on', choices=settings.KINDS, action='append',
+        '--race-on', type=settings.kind_named, choices=settings.KINDS,
+        action='append',
         help='race only on this kind of Nova; may be repeated (default: all)')
     soak.add_argument(
         '--kills', type=_count, default=2,
-        help='of each of four services (default: 2)')
+        help='of each of four services, on a full install (default: 2)')
     soak.add_argument(
         '--moves', type=_count, default=30,
-        help='live migrations among kills, on stock and on patched Nova, '
-        'each; only with two hosts (default: 30)')
-    bench = add('bench', 'time stock and patched Nova, in turns')
+        help='live migrations among kills, on stock Nova and on a full '
+        'install, each; only with two hosts (default: 30)')
+    bench = add('bench', 'time stock Nova and both installs, in turns')
     bench.add_argument(
         '--rounds', type=int, choices=range(1, 51), default=4, metavar='1-50',
         help='turns for each Nova (default: 4)')

@@ -13,9 +13,12 @@ from lab.experiments import demo as demonstration
 from lab.experiments import migrations
 from lab.experiments import races
 from lab.experiments import suites
+from lab.experiments import tempest as tempest_suite
 from lab.experiments import timing
+from lab.install import checkout
 from lab import paths
 from lab.runtime import bringup
+from lab.runtime import hosts
 from lab.runtime import services
 from lab import settings
 from lab import util
@@ -28,10 +31,17 @@ def _nova(args: argparse.Namespace) -> dict[str, str]:
     return settings.on_hosts(args.kind, **dict(args.nova))
 
 
+def _patched_by_hand() -> list[str]:
+    return [
+        host.name for host in hosts.ALL if checkout.is_patched_by_hand(host)]
+
+
 def _describe_nova(chosen: settings.Settings) -> str:
     places = [*(host.name for host in chosen.hosts), 'controllers']
-    return f'{chosen.release}, ' + ', '.join(
-        f'{chosen.nova[place]} on {place}' for place in places)
+    by_hand = [f'patched by hand on {name}' for name in _patched_by_hand()]
+    return ', '.join([
+        str(chosen.release),
+        *(f'{chosen.nova[place]} on {place}' for place in places), *by_hand])
 
 
 def up(args: argparse.Namespace) -> int:
@@ -50,7 +60,9 @@ def status(args: argparse.Namespace) -> int:
     print(f'{"nova":16}{_describe_nova(chosen)}')
     if chosen.sweep_interval is not None:
         print(f'{"sweep":16}every {chosen.sweep_interval} s, for the tests')
-    for target, options in chosen.options.items():
+    for target, options in (
+        *chosen.options.items(), *chosen.test_options.items(),
+    ):
         for option in options:
             print(f'{"option":16}{target} {option.partition("=")[0]}')
     for name, daemon in table.items():
@@ -71,12 +83,7 @@ def kill(args: argparse.Namespace) -> int:
 
 
 def restart(args: argparse.Namespace) -> int:
-    daemons = services.named(*args.services)
-    for daemon in daemons:
-        daemon.stop()
-        daemon.start()
-    for daemon in daemons:
-        daemon.wait()
+    services.restart(*args.services)
     return 0
 
 
@@ -90,7 +97,7 @@ def configure(args: argparse.Namespace) -> int:
 
 def demo(args: argparse.Namespace) -> int:
     with util.locked(_BUSY):
-        demonstration.play()
+        demonstration.play(args.kind)
     return 0
 
 
@@ -101,7 +108,7 @@ def test(args: argparse.Namespace) -> int:
 
 def tempest(args: argparse.Namespace) -> int:
     with util.locked(_BUSY):
-        return suites.tempest(_nova(args), args.regex)
+        return tempest_suite.run(_nova(args), args.wide, args.regex)
 
 
 def soak(args: argparse.Namespace) -> int:
@@ -129,6 +136,11 @@ _COMMANDS = {command.__name__: command for command in (
 
 def _dispatch(args: argparse.Namespace) -> int:
     if args.command in cli.STARTING:
+        by_hand = ' and '.join(_patched_by_hand())
+        util.require(
+            not by_hand,
+            f'Nova is patched by hand on {by_hand}, so the lab has no stock '
+            f'Nova: run "vifguard revert" there, or "./run lab down"')
         bringup.choose_shape(args.backend, args.hosts)
     return _COMMANDS[args.command](args)
 

@@ -18,9 +18,16 @@ BACKENDS = ('ovs', 'ovn')
 RELEASES = (31, 32, 33, 34)
 # Where Nova runs, and which Nova can run there.
 PLACES = (*(host.name for host in lab_hosts.ALL), 'controllers')
-KINDS = ('stock', 'stable', 'patched')
+# No patch, the default install (the fix alone), and a full install.
+KINDS = ('stock', 'stable', 'full')
+INSTALLS = KINDS[1:]
 TARGETS = ('nova', 'nova-compute', 'neutron', 'neutron-ovs')
-_VERSION = 2
+_VERSION = 3
+
+
+def kind_named(word: str) -> str:
+    """Return the kind of Nova that a word names. "patched" means "full"."""
+    return 'full' if word == 'patched' else word
 
 
 def on_hosts(kind: str, **others: str) -> dict[str, str]:
@@ -35,11 +42,14 @@ class Settings:
     host_count: int = 1
     # One of KINDS for each of PLACES.
     nova: dict[str, str] = dataclasses.field(
-        default_factory=lambda: on_hosts('patched'))
+        default_factory=lambda: on_hosts('stable'))
     # Set by the tests, and cleared by "up". It overrides the options.
     sweep_interval: ty.Optional[int] = None
     # SECTION.OPTION=VALUE words, for each of TARGETS.
     options: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+    # More of the same, which a test has set. The next command clears them.
+    test_options: dict[str, list[str]] = dataclasses.field(
+        default_factory=dict)
 
     @property
     def hosts(self) -> tuple[lab_hosts.Host, ...]:
@@ -57,10 +67,13 @@ def load() -> Settings:
         stored = json.loads(FILE.read_text())
         version = stored.pop('version')
         if version == 1:
-            kind = 'patched' if stored.pop('patched') else 'stock'
+            kind = 'full' if stored.pop('patched') else 'stock'
             return Settings(nova=on_hosts(kind), **stored)
-        if version == _VERSION:
-            return Settings(**stored)
+        if version in (2, _VERSION):
+            kinds = stored.pop('nova')
+            return Settings(
+                nova={place: kind_named(kinds[place]) for place in PLACES},
+                **stored)
     except (AttributeError, KeyError, TypeError, ValueError):
         pass
     raise errors.Error(

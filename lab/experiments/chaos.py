@@ -5,6 +5,7 @@
 from lab.experiments import users as lab_users
 from lab.runtime import bringup
 from lab.runtime import services
+from lab import settings
 from lab import util
 
 VICTIMS = ('nova-compute', 'neutron-api', 'rabbitmq', 'libvirtd')
@@ -31,14 +32,15 @@ def crash(name: str) -> None:
 
 
 def run(rounds: int) -> bool:
-    """Tell whether patched Nova ends with exactly the healthy ports."""
+    """Tell whether a full install ends with exactly the healthy ports."""
     def disturb(users: list[lab_users.User]) -> None:
         for name in VICTIMS * rounds:
             wait_for_work(users, _WORK_BETWEEN_KILLS)
             crash(name)
         wait_for_work(users, _WORK_BETWEEN_KILLS)
 
-    bringup.converge(patched=True, sweep_interval=SWEEP_SECONDS)
+    bringup.converge(
+        nova=settings.on_hosts('full'), sweep_interval=SWEEP_SECONDS)
     end = lab_users.play(disturb, count=3, max_ports=6, pause=1)
     print(f'Through {rounds * len(VICTIMS)} kills:', ', '.join(
         f'{count} {name}' for name, count in sorted(end.done.items())))

@@ -9,10 +9,14 @@ from lab.harness import cloud
 from lab.harness import gates
 from lab.harness import traces
 from lab.runtime import bringup
+from lab import settings
 from lab import util
 from vifguard import errors
 
 _PATIENCE_SECONDS = 20
+_TITLES = {
+    'stock': 'Stock Nova', 'stable': 'Nova with the fix',
+    'full': 'Nova with a full install'}
 
 
 def _shell(line: str, user: str = 'demo') -> str:
@@ -37,10 +41,10 @@ def _race(server: str, port: str) -> None:
         print('  (the attach reports success)')
 
 
-def _play(patched: bool) -> dict[str, bool]:
+def _play(kind: str) -> dict[str, bool]:
     """Return the traces of the deleted port."""
-    bringup.refresh(patched=patched, sweep_interval=None)
-    print(f'\n=== {"Patched" if patched else "Stock"} Nova ===')
+    bringup.refresh(nova=settings.on_hosts(kind), sweep_interval=None)
+    print(f'\n=== {_TITLES[kind]} ===')
     lab = cloud.Cloud()
     server = _shell(
         'openstack server create --flavor tiny --image guest '
@@ -59,8 +63,8 @@ def _play(patched: bool) -> dict[str, bool]:
         lab.delete_server(server)
 
 
-def play() -> None:
-    stock, patched = _play(patched=False), _play(patched=True)
+def play(install: str) -> None:
+    stock, patched = _play('stock'), _play(install)
     print(f'{"Trace of the deleted port":28}{"stock":8}patched')
     for name in stock:
         before, after = (
@@ -68,7 +72,11 @@ def play() -> None:
         print(f'{name:28}{before:8}{after}')
     if not stock['live XML']:
         raise errors.Error('stock Nova left no zombie: the race was missed')
-    if any(patched.values()):
+    left = {name for name, seen in patched.items() if seen}
+    if left - (traces.LEFT_BY_ANY_DELETE if install == 'stable' else set()):
         raise errors.Error('patched Nova left traces of the port')
-    print('\nStock Nova left a zombie NIC. Patched Nova left nothing.')
+    print('\nStock Nova left a zombie NIC. Patched Nova removed it.')
+    if left:
+        print('Stock Nova leaves those database entries after any delete of '
+              'an attached port. A full install clears them too.')
     print('The lab is still up: "./run lab down" stops it.')

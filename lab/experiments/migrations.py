@@ -91,7 +91,7 @@ def _play(kind: str, count: int) -> tuple[dict[str, int], bool]:
                 seen['kills'] += 1
                 chaos.wait_for_work(users, 2)
             with user.turn:
-                if kind == 'patched':
+                if kind == 'full':
                     # A move does not wait for a clean-up, and a dead NIC
                     # fails it on any Nova.
                     user.heal(_CLEAN_UP_SECONDS)
@@ -132,18 +132,18 @@ def _play(kind: str, count: int) -> tuple[dict[str, int], bool]:
         'any trace left': len(end.left),
         'healthy NICs lost': len(end.lost)}
     util.say(f'{kind}: {work} {faults}')
-    if kind == 'patched' and (end.left or end.lost):
+    if kind == 'full' and (end.left or end.lost):
         util.say(f'traces: {end.left}; lost: {end.lost}')
     clean = seen['completed'] > 0 and not any(faults.values())
     return {**work, **faults}, clean
 
 
 def run(count: int) -> bool:
-    """Print what each Nova left. Tell whether the patched one was clean."""
-    patched, clean = _play('patched', count)
+    """Print what each Nova left. Tell whether the full install was clean."""
+    full, clean = _play('full', count)
     stock, _ = _play('stock', count)
     row = '{:28}{:>8}{:>9}'.format
-    print(row('Live migrations', 'stock', 'patched'))
+    print(row('Live migrations', 'stock', 'full'))
     for name in stock:
-        print(row(name, stock[name], patched[name]))
+        print(row(name, stock[name], full[name]))
     return clean

@@ -2,11 +2,14 @@
 
 """Race deletes against attaches with nothing but a timer, as users do."""
 
+import collections
 from collections import abc
 from concurrent import futures
 import csv
 import dataclasses
+import itertools
 import random
+import re
 import statistics
 import time
 import typing as ty
@@ -16,6 +19,7 @@ from lab.harness import cloud as lab_cloud
 from lab.harness import traces
 from lab import paths
 from lab.runtime import bringup
+from lab.runtime import services
 from lab import settings
 from lab import util
 
@@ -32,12 +36,52 @@ class Race:
     nova: str
     # When the delete was sent, as a share of an undisturbed attach.
     offset: float
+    port: str = ''
     status: int = 0
+    # The id of the attach's request, which is in the services' logs.
+    request: str = ''
+    # What Nova said, if it answered 500.
+    error: str = ''
+    # Whether Neutron told nova-api of the delete.
+    event: bool = False
+    # Neutron's answer to the recheck, if there was one.
+    recheck: ty.Optional[int] = None
     left: list[str] = dataclasses.field(default_factory=list)
 
     @property
     def zombie(self) -> bool:
         return 'live XML' in self.left
+
+    @property
+    def unseeable(self) -> bool:
+        """Tell whether nothing could have told the attach of the delete.
+
+        Such a delete began before the bind, so Neutron sent no event, and it
+        was committed after the recheck, which therefore found the port.
+        """
+        return self.status == 200 and self.recheck == 200 and not self.event
+
+
+def _note_answer(race: Race, answer: ty.Any) -> None:
+    race.status = answer.status_code
+    race.request = answer.headers['x-openstack-request-id']
+    if race.status == 500:
+        race.error = util.tail(answer.json()['computeFault']['message'], 1)
+
+
+def _read_logs(races: list[Race]) -> None:
+    api, proxy = (
+        daemon.output() for daemon in services.named('nova-api', 'proxy'))
+    for race in races:
+        race.event = f'network-vif-deleted:{race.port}' in api
+        calls = re.findall(rf'{race.request} (\w+) (\S+) (\d+)', proxy)
+        # The recheck is the attach's first look at the port alone once it
+        # has bound it.
+        after_bind = itertools.dropwhile(lambda call: call[0] != 'PUT', calls)
+        race.recheck = next((
+            int(status) for method, path, status in after_bind
+            if method == 'GET' and path.startswith(f'/v2.0/ports/{race.port}')
+        ), None)
 
 
 def _time_attach(cloud: lab_cloud.Cloud, server: str) -> float:
@@ -65,10 +109,11 @@ def _run_batch(cloud: lab_cloud.Cloud, races: list[Race]) -> int:
         for number, race in enumerate(races):
             # In turns, so that one race's event rarely meets the next race.
             server, port = servers[number % count], cloud.create_port()
-            attach = pool.submit(cloud.attach, server, port)
+            attach = pool.submit(cloud.request_attach, server, port)
             time.sleep(race.offset * seconds)
             cloud.delete_port(port)
-            race.status = attach.result()
+            race.port = port.id
+            _note_answer(race, attach.result())
             ports.append((server, port))
             if (number + 1) % 25 == 0:
                 util.say(f'{race.nova}: {number + 1} of {len(races)} races')
@@ -77,6 +122,7 @@ def _run_batch(cloud: lab_cloud.Cloud, races: list[Race]) -> int:
         deadline = time.monotonic() + 40
         for race, (server, port) in zip(races, ports):
             race.left = traces.left(server, port, deadline - time.monotonic())
+        _read_logs(races)
         lost = sum(not lab_cloud.works(*pair) for pair in healthy.items())
     for _server, port in ports:
         lab_cloud.remove_plug(port)
@@ -86,17 +132,27 @@ def _run_batch(cloud: lab_cloud.Cloud, races: list[Race]) -> int:
 def _save(races: list[Race]) -> None:
     with RESULTS.open('w', newline='') as file:
         writer = csv.writer(file)
-        writer.writerow(('nova', 'offset', 'status', 'zombie', 'left'))
+        writer.writerow((
+            'nova', 'offset', 'status', 'zombie', 'left', 'port', 'request',
+            'event', 'recheck', 'error'))
         writer.writerows(
             (race.nova, f'{race.offset:.3f}', race.status, int(race.zombie),
-             ';'.join(race.left)) for race in races)
+             ';'.join(race.left), race.port, race.request, int(race.event),
+             race.recheck, race.error) for race in races)
+
+
+def _is_fault(race: Race) -> bool:
+    """Tell whether a race ended worse than its install promises."""
+    if race.status not in (200, 404):
+        return True
+    if race.nova == 'full':
+        return bool(race.left)
+    return not race.unseeable and not (
+        traces.LEFT_BY_ANY_DELETE.issuperset(race.left))
 
 
 def run(count: int, kinds: abc.Collection[str]) -> bool:
-    """Print what each kind of Nova left. Tell whether the fix held.
-
-    The full fix may leave nothing. Its stable part may lose no healthy NIC.
-    """
+    """Print what each kind of Nova left. Tell whether the fix held."""
     dice = random.Random(0)
     offsets = [dice.uniform(0, _LATEST) for _ in range(count)]
     size = _RACES_PER_SERVER * _SERVERS_AT_ONCE
@@ -114,17 +170,32 @@ def run(count: int, kinds: abc.Collection[str]) -> bool:
         results = {nova: (races, lost), **results}
         _save([race for done, _lost in results.values() for race in done])
 
-    row = ('{:26}' + '{:>9}' * len(results)).format
+    row = ('{:34}' + '{:>9}' * len(results)).format
     print(row(f'Of {count} races', *results))
     tests: dict[str, ty.Callable[[Race], bool]] = {
         'zombie NICs': lambda race: race.zombie,
+        '  that no recheck could see':
+            lambda race: race.zombie and race.unseeable,
         'any trace left': lambda race: bool(race.left),
+        'HTTP 200': lambda race: race.status == 200,
+        'HTTP 404': lambda race: race.status == 404,
         'HTTP 500': lambda race: race.status == 500}
     for name, test in tests.items():
         print(row(name, *(
             sum(map(test, races)) for races, _lost in results.values())))
     print(row('healthy NICs lost', *(lost for _, lost in results.values())))
+    for nova, (races, _lost) in results.items():
+        errors = collections.Counter(
+            race.error for race in races if race.error)
+        for error, times in errors.most_common():
+            print(f'{nova}: {times} times HTTP 500 with {error}')
     print(f'Each race is a line of {RESULTS}')
-    patched, _lost = results.get('patched', ([], 0))
-    return not any(race.left or race.status == 500 for race in patched) and (
-        not any(results[nova][1] for nova in results if nova != 'stock'))
+
+    held = True
+    for nova in results.keys() - {'stock'}:
+        races, lost = results[nova]
+        faults = list(filter(_is_fault, races))
+        for race in faults:
+            print(f'Worse than promised: {race}')
+        held = held and not faults and not lost
+    return held

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 
-"""Run the real-cloud tests, and tempest, with stestr."""
+"""Run a suite with stestr, and choose the real-cloud tests that fit."""
 
 import pathlib
 import subprocess
@@ -11,39 +11,54 @@ import testtools
 
 from lab import paths
 from lab.runtime import bringup
-from lab.runtime import config
-from lab.runtime import seed
 from lab import settings
 from lab import util
-from vifguard import errors
 
 # With no sweep, a test can pass only if the direct path works.
 NO_SWEEP = -1
-# The plugin gives the direct path no more than this, for the same reason.
-_TEMPEST_SWEEP = 30
-_TEMPEST_TESTS = r'\.test_attach_interfaces\.|^vifguard_tempest_plugin\.'
 
 
-def _stestr(
+def run(
     folder: pathlib.Path, top: pathlib.Path, tests: str,
-    *patterns: ty.Optional[str],
-) -> int:
-    """Run the tests that match every pattern. A skip is not a pass."""
+    *patterns: ty.Optional[str], workers: int = 1,
+) -> dict[str, str]:
+    """Run the tests that match every pattern. Return how each one ended.
+
+    A test ends as "success", "fail" or "skip: REASON". A class whose set-up
+    does not succeed has one entry, named like "setUpClass (CLASS)".
+    """
     selection = '^' + ''.join(f'(?=.*(?:{one}))' for one in patterns if one)
     folder.mkdir(exist_ok=True)
-    if subprocess.call([
+    factory = repository.RepositoryFactory()
+    if not (folder / '.stestr').exists():
+        factory.initialise(str(folder))
+    earlier = factory.open(str(folder)).count()
+    subprocess.call([
         'env', f'TEMPEST_CONFIG_DIR={folder}', 'stestr', f'--top-dir={top}',
-        f'--test-path={top / tests}', 'run', '--serial', selection,
-    ], cwd=folder):
-        return 1
-    summary = testtools.StreamSummary()
-    summary.startTestRun()
-    results = repository.RepositoryFactory().open(str(folder))
-    results.get_latest_run().get_test().run(summary)
-    summary.stopTestRun()
-    if summary.skipped:
-        raise errors.Error(f'{len(summary.skipped)} tests were skipped')
-    return 0
+        f'--test-path={top / tests}', 'run', f'--concurrency={workers}',
+        *(['--parallel-class'] if workers > 1 else []), selection,
+    ], cwd=folder)
+    results = factory.open(str(folder))
+    outcomes = {}
+
+    def note(test: dict[str, ty.Any]) -> None:
+        outcomes[test['id']] = test['status']
+        if test['status'] == 'skip':
+            outcomes[test['id']] += f': {test["details"]["reason"].as_text()}'
+
+    if results.count() > earlier:
+        reader = testtools.StreamToDict(note)
+        reader.startTestRun()
+        results.get_latest_run().get_test().run(reader)
+        reader.stopTestRun()
+    return outcomes
+
+
+def all_passed(outcomes: dict[str, str]) -> bool:
+    """A skip is not a pass."""
+    skipped = sum(end.startswith('skip') for end in outcomes.values())
+    util.require(not skipped, f'{skipped} tests were skipped')
+    return set(outcomes.values()) == {'success'}
 
 
 def real_cloud(
@@ -51,24 +66,17 @@ def real_cloud(
 ) -> int:
     bringup.refresh(nova=nova, sweep_interval=NO_SWEEP)
     chosen = settings.load()
-    # A test's name says what kind of lab it needs.
+    # A test's id says what kind of lab it needs. Stock Nova is given every
+    # test, so that each can be seen to fail.
     unfit = ['OnOvn' if chosen.backend == 'ovs' else 'OnOvs']
     if chosen.host_count == 1:
         unfit.append(r'\.two_hosts\.')
-    if short:
-        unfit.append('StablePartTest')  # it inherits the mark
-    return _stestr(
+    if nova['lab'] == 'stable':
+        unfit.append(r'\[full\]')
+    outcomes = run(
         paths.DATA / 'tests', paths.CHECKOUT, 'lab/tests', regex,
         r'\[short\]' if short else None, f'^(?!.*({"|".join(unfit)}))')
-
-
-def tempest(nova: dict[str, str], regex: ty.Optional[str]) -> int:
-    bringup.refresh(nova=nova, sweep_interval=_TEMPEST_SWEEP)
-    admin, folder = seed.connect(), paths.DATA / 'tempest'
-    util.write(folder / 'tempest.conf', config.render(
-        'tempest.conf', sweep_interval=_TEMPEST_SWEEP,
-        image=admin.image.find_image('guest').id,
-        public=admin.network.find_network('public').id))
-    return _stestr(
-        folder, paths.VENV.resolve() / paths.SITE_PACKAGES,
-        'tempest/test_discover', regex or _TEMPEST_TESTS)
+    util.require(
+        outcomes, 'no test ran. Some need --full, --hosts 2 or the other '
+        'back end')
+    return 0 if all_passed(outcomes) else 1

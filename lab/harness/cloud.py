@@ -77,10 +77,10 @@ def lose_event(port: ty.Any) -> None:
     util.write(lost_events.FOLDER / port.id, '')
 
 
-def deliver_event(port: ty.Any) -> None:
+def deliver_event(server: str, port: ty.Any) -> None:
     """Send the lost event of an attached port after all."""
     (lost_events.FOLDER / port.id).unlink()
-    _send_event(port.device_id, name='network-vif-deleted', tag=port.id)
+    _send_event(server, name='network-vif-deleted', tag=port.id)
 
 
 def refresh_cache(server: str, **event: str) -> None:
@@ -148,12 +148,14 @@ class Cloud:
             f'/ports/{port.id}', raise_exc=True,
             json={'port': {'device_id': '', 'device_owner': ''}})
 
-    def create_server(self, name: str, *ports: ty.Any) -> str:
+    def create_server(
+        self, name: str, *ports: ty.Any, **fields: object,
+    ) -> str:
         """Boot with a port that Nova makes, and then with these."""
         networks = [{'uuid': self.network}, *({'port': p.id} for p in ports)]
         return str(self.member.compute.create_server(
             name=name, flavor_id='1', networks=networks,
-            image_id=self.member.image.find_image('guest').id).id)
+            image_id=self.member.image.find_image('guest').id, **fields).id)
 
     @contextlib.contextmanager
     def servers(self, count: int) -> abc.Iterator[list[str]]:
@@ -208,14 +210,18 @@ class Cloud:
             f'{server} to go', lambda: self.status(server) == 'DELETED',
             pause=1)
 
-    def attach(self, server: str, port: ty.Any = None) -> int:
-        """Attach a port, or else the network. Return the HTTP status."""
+    def request_attach(self, server: str, port: ty.Any = None) -> ty.Any:
+        """Attach a port, or else the network. Return the HTTP response."""
         what = {'port_id': port.id} if port else {'net_id': self.network}
         # Only a tagged NIC gets device metadata.
         tagged = {**what, 'tag': uuid.uuid4().hex}
-        return int(self.member.compute.post(
+        return self.member.compute.post(
             f'/servers/{server}/os-interface', microversion='2.49',
-            json={'interfaceAttachment': tagged}).status_code)
+            json={'interfaceAttachment': tagged})
+
+    def attach(self, server: str, port: ty.Any = None) -> int:
+        """Do the same, and return only the HTTP status."""
+        return int(self.request_attach(server, port).status_code)
 
     def detach(self, server: str, port: ty.Any) -> None:
         self.member.compute.delete(

@@ -66,3 +66,14 @@ def restore_neutron(dump: str) -> None:
         server.start()
     for server in servers:
         server.wait()
+
+
+@contextlib.contextmanager
+def neutron_restored(dump: str) -> abc.Iterator[None]:
+    """Load an older dump, and bring the present back at the block's end."""
+    present = dump_neutron()
+    restore_neutron(dump)
+    try:
+        yield
+    finally:
+        restore_neutron(present)

@@ -59,9 +59,9 @@ def neutron(stage: abc.Sequence[str]) -> abc.Iterator[abc.Callable[[], None]]:
 
 
 @contextlib.contextmanager
-def libvirt() -> abc.Iterator[None]:
-    """Freeze libvirtd, which stops an attach just before the hot-plug."""
-    daemon, = services.named('libvirtd')
+def frozen(service: str) -> abc.Iterator[None]:
+    """Freeze a service. libvirtd stops an attach just before the hot-plug."""
+    daemon, = services.named(service)
     daemon.send(signal.SIGSTOP)
     try:
         yield

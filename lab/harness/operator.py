@@ -3,6 +3,7 @@
 """Run the vifguard command on a host, as its operator would."""
 
 from collections import abc
+import contextlib
 import json
 import re
 import shlex
@@ -11,7 +12,6 @@ import typing as ty
 
 from lab import paths
 from lab.runtime import hosts
-from lab.runtime import services
 from lab import settings
 from lab import util
 from vifguard import errors
@@ -23,13 +23,13 @@ CLEAN, FOUND, DELETED = 0, 3, 4
 def on(
     host: hosts.Host, command: str, *options: object,
 ) -> subprocess.CompletedProcess[str]:
-    """Run a command with nova-compute's configuration."""
-    if command == 'status':
-        options += ('--nova', paths.CODE / 'patched')
-    return subprocess.run(host.command(
-        'vifguard', command, *options,
-        *services.config_options(*services.compute_files(host)),
-    ), capture_output=True, text=True)
+    """Run a command. "status" is asked about the Nova that the host runs."""
+    kind = settings.load().nova[host.name]
+    if command == 'status' and kind != 'stock':
+        options += ('--nova', paths.CODE / kind)
+    return subprocess.run(
+        host.command('vifguard', command, *options),
+        capture_output=True, text=True)
 
 
 def rows(done: subprocess.CompletedProcess[str]) -> list[dict[str, ty.Any]]:
@@ -66,10 +66,10 @@ def waiting(host: hosts.Host) -> dict[str, str]:
 
 
 def approve_unproven(port_ids: abc.Collection[str]) -> set[str]:
-    """Approve those of these ports that wait for it on any patched host."""
+    """Approve those of these ports that wait for it on any host."""
     chosen, approved = settings.load(), set()
     for host in chosen.hosts:
-        if chosen.nova[host.name] != 'patched':
+        if chosen.nova[host.name] != 'full':
             continue
         ids = [port_id for port_id, cause in waiting(host).items()
                if port_id in port_ids and cause in ('unproven', 'limit')]
@@ -77,6 +77,16 @@ def approve_unproven(port_ids: abc.Collection[str]) -> set[str]:
         if ids and not on(host, 'sweep', '--approve', *ids).returncode:
             approved.update(ids)
     return approved
+
+
+@contextlib.contextmanager
+def holding(host: hosts.Host) -> abc.Iterator[None]:
+    """Let the host's sweeps only report, until the block ends."""
+    on(host, 'sweep', '--hold').check_returncode()
+    try:
+        yield
+    finally:
+        on(host, 'sweep', '--resume').check_returncode()
 
 
 def follow(remedy: str, pattern: str) -> None:

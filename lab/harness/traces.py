@@ -7,6 +7,7 @@ Nothing here asks Nova's API, which shows no zombie.
 
 from collections import abc
 import contextlib
+import csv
 import json
 import re
 import typing as ty
@@ -24,6 +25,8 @@ from lab import util
 HEALTHY = {
     'live XML', 'persistent XML', 'guest', 'tap', 'OVS port', 'info cache',
     'virtual_interfaces row'}
+# What stock Nova and the fix alone keep of any attached port that is deleted.
+LEFT_BY_ANY_DELETE = {'virtual_interfaces row', 'device metadata'}
 
 # libvirt would print each error as well as raise it.
 libvirt.registerErrorHandler(lambda *_: None, None)
@@ -62,6 +65,12 @@ def domain_id(server: str) -> ty.Optional[str]:
     """Return a number that changes whenever QEMU is started again."""
     host = host_of(server)
     return _definitions(server, host)[0].get('id') if host else None
+
+
+def hosts_running(server: str) -> list[hosts.Host]:
+    """Ask libvirt where the guest runs, whatever Nova believes."""
+    return [host for host in settings.load().hosts
+            if 'id' in _definitions(server, host)[0].attrib]
 
 
 def console(server: str) -> str:
@@ -121,6 +130,15 @@ def ovs_ports(port: ty.Any, host: hosts.Host) -> list[str]:
     """Name a port's tap, or its hybrid plug's veth, on any bridge."""
     names = host.run('ovs-vsctl', '--bare', '--columns=name', 'list', 'port')
     return [name for name in names.split() if name.endswith(port.id[:11])]
+
+
+def vlan_tags(port: ty.Any, host: hosts.Host = hosts.FIRST) -> dict[str, str]:
+    """Return the tag of each OVS port that serves a port. "[]" is none."""
+    rows = host.run(
+        'ovs-vsctl', '--format=csv', '--no-headings', '--columns=name,tag',
+        'list', 'port')
+    return {name.strip('"'): tag for name, tag in csv.reader(rows.splitlines())
+            if port.id[:11] in name}
 
 
 def _on_host(server: str, port: ty.Any, host: hosts.Host) -> dict[str, bool]:

@@ -9,6 +9,7 @@ import sys
 import tempfile
 
 from lab import paths
+from lab.runtime import hosts
 from lab import util
 
 _SOURCES = (
@@ -60,26 +61,22 @@ def install() -> None:
             shutil.copytree(built, paths.SITE, dirs_exist_ok=True)
 
 
-def _link_or_copy(source: str, target: str) -> None:
-    try:
-        os.link(source, target)
-    except OSError:  # the lab and the cache are on two file systems
-        shutil.copy2(source, target)
+def is_patched_by_hand(host: hosts.Host) -> bool:
+    """Tell whether "vifguard apply" has changed a host's own stock Nova."""
+    own = host.path(paths.NOVA_VENV.resolve() / paths.SITE_PACKAGES / 'nova')
+    return (own / '.vifguard-manifest.json').exists()
 
 
 def patch(kind: str) -> None:
-    """Make the "stable" or the "patched" copy of Nova, in paths.CODE."""
+    """Make the "stable" or the "full" copy of Nova, in paths.CODE."""
     tree = paths.CODE / kind
-    stamp = util.stamp_of(paths.NOVA_VENV) + installed(
-        '_payload/nova', 'patching')
+    stamp = util.stamp_of(paths.NOVA_VENV) + installed('_payload', 'patching')
     if util.stamp_of(tree) == stamp:
         return
     util.say(f'making the {kind} copy of Nova')
     stock = paths.NOVA_VENV / paths.SITE_PACKAGES
     with util.building(tree, stamp):
         for folder in (stock / 'nova', *stock.glob('nova-*.dist-info')):
-            shutil.copytree(
-                folder, tree / folder.name, copy_function=_link_or_copy)
+            shutil.copytree(folder, tree / folder.name)
         util.run(
-            paths.SITE / 'bin/vifguard', 'apply', '--nova', tree,
-            *(['--stable'] if kind == 'stable' else []))
+            paths.SITE / 'bin/vifguard', 'apply', f'--{kind}', '--nova', tree)

@@ -129,15 +129,11 @@ def choose_shape(
         chosen.save()
 
 
-def converge(patched: ty.Optional[bool] = None, **changes: object) -> None:
+def converge(**changes: object) -> None:
     """Change settings; start what is stopped, and restart what is outdated.
 
     This does not read the checkout, so an edit cannot reach a test run.
-
-    :param patched: Short for a choice of patched or stock Nova on every host.
     """
-    if patched is not None:
-        changes['nova'] = settings.on_hosts('patched' if patched else 'stock')
     with util.locked(_LOCK):
         chosen = settings.load()
         vars(chosen).update(changes)
@@ -157,4 +153,4 @@ def refresh(**changes: ty.Any) -> None:
     """Converge on the checkout's current files."""
     with util.locked(_LOCK):
         checkout.install()
-    converge(**changes)
+    converge(test_options={}, **changes)

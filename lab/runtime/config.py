@@ -25,6 +25,12 @@ def render(name: str, **values: object) -> str:
         rabbit=f'rabbit://guest:guest@{hosts.FIRST.address()}:5672/')
 
 
+def compute_files(host: hosts.Host) -> list[str]:
+    return [
+        'nova.conf', 'nova-compute.conf', f'nova-{host.name}.conf',
+        'nova-extra.conf', 'nova-compute-extra.conf']
+
+
 def _write_for(host: hosts.Host) -> None:
     for template in (paths.TEMPLATES / 'libvirt').iterdir():
         util.write(
@@ -34,6 +40,9 @@ def _write_for(host: hosts.Host) -> None:
         'nova-host.conf', address=host.address(),
         migration_address=host.address('migration'),
         reserved=0 if host == hosts.FIRST else 2048))
+    # No service reads this copy. It is where vifguard looks by default.
+    util.write(host.path('/etc/nova/nova.conf'), '\n'.join(
+        (paths.ETC / name).read_text() for name in compute_files(host)))
 
 
 def write(chosen: settings.Settings) -> None:
@@ -46,13 +55,14 @@ def write(chosen: settings.Settings) -> None:
                 f'{folder}/{template.name}', **accounts,
                 service_plugins=SERVICE_PLUGINS[chosen.backend],
                 two_hosts=chosen.host_count == 2))
-    for host in chosen.hosts:
-        _write_for(host)
     for target in settings.TARGETS:
-        options = chosen.options.get(target, [])
+        options = [*chosen.options.get(target, []),
+                   *chosen.test_options.get(target, [])]
         if target == 'nova-compute' and chosen.sweep_interval is not None:
             options = [
                 *options, 'compute.orphaned_interface_action=reap',
                 f'compute.orphaned_interface_interval={chosen.sweep_interval}']
         util.write(
             paths.ETC / f'{target}-extra.conf', settings.as_ini(options))
+    for host in chosen.hosts:
+        _write_for(host)

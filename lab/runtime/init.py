@@ -12,6 +12,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 
 from lab import paths
 from lab.runtime import hosts
@@ -22,7 +23,8 @@ from lab import util
 _KEPT = (
     '/etc/libvirt', '/var/cache/libvirt', '/var/lib/libvirt',
     '/var/log/libvirt', str(paths.NOVA), str(paths.DATA / 'neutron'))
-_PASSING = ('/run/libvirt', '/run/lock', '/run/openvswitch', '/run/ovn')
+_PASSING = (
+    '/etc/nova', '/run/libvirt', '/run/lock', '/run/openvswitch', '/run/ovn')
 _SYSCTLS = {
     # The kernel also sees a guest's frames on its tap. It must not answer.
     'net/ipv4/conf/all/arp_ignore': '1',
@@ -32,18 +34,26 @@ _SYSCTLS = {
 
 def _overlay(target: str, *layers: pathlib.Path) -> None:
     """Make a folder of the machine writable, with the writes in memory."""
-    upper, work = (paths.RUN / f'{use}{target}' for use in ('upper', 'work'))
-    upper.mkdir(parents=True)
-    work.mkdir(parents=True)
+    scratch = pathlib.Path(tempfile.mkdtemp(prefix='overlay-', dir=paths.RUN))
+    upper, work = scratch / 'upper', scratch / 'work'
+    upper.mkdir()
+    work.mkdir()
     lower = ':'.join([*map(str, layers), target])
     util.run(
         'mount', '-n', '-t', 'overlay', 'lab', target,
         '-o', f'lowerdir={lower},upperdir={upper},workdir={work}')
 
 
+def _take_own_nova() -> None:
+    """Keep a "vifguard apply" on this host from the Nova that labs share."""
+    for venv in {paths.VENV.resolve(), paths.NOVA_VENV.resolve()}:
+        _overlay(str(venv / paths.SITE_PACKAGES / 'nova'))
+
+
 def _mount() -> None:
     util.run('mount', '-n', '-t', 'proc', 'lab', '/proc')
     util.run('mount', '-n', '-t', 'tmpfs', '-o', 'mode=755', 'lab', '/run')
+    paths.RUN.mkdir()
     root = paths.DEBIAN.resolve() / 'root'
     _overlay('/usr', root / 'usr')
     _overlay('/etc', root / 'etc')
@@ -122,6 +132,7 @@ def _add_second_host() -> None:
 
 def main() -> None:
     if sys.argv[1:] == [hosts.SECOND.name]:
+        _take_own_nova()
         _become(hosts.SECOND)
     else:
         # Until /proc is replaced, it knows this process by its outside number.
@@ -131,6 +142,8 @@ def main() -> None:
         _name_hosts()
         _become(hosts.FIRST)
         _add_second_host()
+        # Only now, or the second host would see this one's changes.
+        _take_own_nova()
         # The kernel then reaps orphans.
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)
         namespace.READY.touch()

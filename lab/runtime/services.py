@@ -11,6 +11,7 @@ from keystoneauth1 import exceptions as ks_exceptions
 
 from lab.install import checkout
 from lab import paths
+from lab.runtime import config
 from lab.runtime import hosts
 from lab.runtime import namespace
 from lab.runtime import seed
@@ -35,12 +36,6 @@ def _files(names: abc.Iterable[str]) -> list[pathlib.Path]:
 
 def config_options(*names: str) -> list[str]:
     return [f'--config-file={file}' for file in _files(names)]
-
-
-def compute_files(host: hosts.Host) -> list[str]:
-    return [
-        'nova.conf', 'nova-compute.conf', f'nova-{host.name}.conf',
-        'nova-extra.conf', 'nova-compute-extra.conf']
 
 
 def _listens(port: int, address: str = hosts.FIRST.address()) -> Check:
@@ -200,7 +195,7 @@ def of_host(
             answers('virsh', 'version')),
         agent,
         _with_nova(chosen.nova[host.name], _daemon(
-            'nova-compute', 'nova-compute', compute_files(host),
+            'nova-compute', 'nova-compute', config.compute_files(host),
             _logs(_JOINED))),
     ]
     for daemon in daemons:
@@ -242,3 +237,12 @@ def named(*names: str) -> list[service.Service]:
             raise errors.Error(
                 f'no service is called {name!r}; there are {", ".join(known)}')
     return [known[name] for name in names]
+
+
+def restart(*names: str) -> None:
+    daemons = named(*names)
+    for daemon in daemons:
+        daemon.stop()
+        daemon.start()
+    for daemon in daemons:
+        daemon.wait()

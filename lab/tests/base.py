@@ -25,17 +25,31 @@ SWEEP_INTERVAL = 5
 # Nova keeps its default options, and wait_for_sweeps() asks for each sweep.
 ON_REQUEST = 'on request'
 HEALING_SECONDS = 2 * SWEEP_INTERVAL + TEARDOWN_SECONDS
+HYBRID_PLUG = {'neutron-ovs': [
+    'securitygroup.firewall_driver=lab.runtime.hybrid_plug.Firewall']}
 # The Nova that the user chose for this run.
-_UNDER_TEST = settings.load().nova
+_CHOSEN = settings.load().nova
+UNDER_TEST = _CHOSEN['lab']
+# For tests that a full install must not change. They can still be seen to
+# fail on stock Nova.
+FIX_ALONE = 'stock' if UNDER_TEST == 'stock' else 'stable'
 
 short = testtools.testcase.attr('short')
 
 
-def run_nova(sweep=False, **kinds):
+def full(test):
+    """Mark a test, or a class and its subclasses, as for a full install."""
+    test.needs_full_install = True
+    return test
+
+
+def run_nova(sweep=False, options=None, **kinds):
     """Run the Nova under test, except in the places that are named."""
     interval = {
         False: suites.NO_SWEEP, True: SWEEP_INTERVAL, ON_REQUEST: None}[sweep]
-    changes = {'nova': {**_UNDER_TEST, **kinds}, 'sweep_interval': interval}
+    changes = {
+        'nova': {**_CHOSEN, **kinds}, 'sweep_interval': interval,
+        'test_options': options or {}}
     now = settings.load()
     if dataclasses.replace(now, **changes) != now:
         bringup.converge(**changes)
@@ -52,7 +66,17 @@ def wait_for_sweeps(host, count):
     util.wait('the sweeps', lambda: sweeps() >= goal, 120 + 15 * count, 1)
 
 
-class ServerTestCase(testtools.testcase.WithAttributes, testtools.TestCase):
+class TestCase(testtools.testcase.WithAttributes, testtools.TestCase):
+    """A test's id shows its marks, so that a pattern can choose by them."""
+
+    def id(self):
+        marked = any(
+            hasattr(holder, 'needs_full_install')
+            for holder in (self, getattr(self, self._testMethodName)))
+        return super().id() + ('[full]' if marked else '')
+
+
+class ServerTestCase(TestCase):
     """The tests of a class share one server, since a boot is slow.
 
     Each test ends by checking that the server's first NIC still works. If
@@ -79,10 +103,10 @@ class ServerTestCase(testtools.testcase.WithAttributes, testtools.TestCase):
             cls.cloud.delete_server(cls.server)
 
     @classmethod
-    def boot_server(cls, *ports):
+    def boot_server(cls, *ports, **fields):
         """Replace the server with one that has these ports as well."""
         cls._delete_server()
-        cls.server = cls.cloud.create_server(cls.__name__, *ports)
+        cls.server = cls.cloud.create_server(cls.__name__, *ports, **fields)
         cls.cloud.wait_for_guest(cls.server)
         cls.first_port, = (
             port for port in cls.cloud.ports(device_id=cls.server)
@@ -117,11 +141,28 @@ class ServerTestCase(testtools.testcase.WithAttributes, testtools.TestCase):
     def settled_port(self, **fields):
         """Attach a port, and wait out the look that follows an attach."""
         port = self.attached_port(**fields)
+        self.wait_for_the_look_after_attach(port)
+        return port
+
+    def wait_for_the_look_after_attach(self, port):
         compute, = services.named(
             traces.host_of(self.server).service('nova-compute'))
         util.wait('the look after the attach', lambda: re.search(
             f'Looked again at ports .*{port.id}', compute.output()), 60, 1)
-        return port
+
+    def attached_trunk(self):
+        """Return a trunk, its parent port and its one subport."""
+        neutron = self.cloud.member.network
+        parent, child = self.create_port(), self.create_port()
+        trunk = neutron.create_trunk(port_id=parent.id, sub_ports=[{
+            'port_id': child.id, 'segmentation_type': 'vlan',
+            'segmentation_id': 7}])
+        self.addCleanup(neutron.delete_trunk, trunk)
+        return trunk, self.attach(parent), child
+
+    def detach_at_the_end(self, port):
+        self.addCleanup(self.wait_for_detach, port)
+        self.addCleanup(self.cloud.detach, self.server, port)
 
     def attach(self, port):
         self.assertEqual(200, self.cloud.attach(self.server, port))
@@ -175,12 +216,19 @@ class ServerTestCase(testtools.testcase.WithAttributes, testtools.TestCase):
         return port
 
     def assert_refused_and_gone(self, status, port):
-        self.assert_gone(port)
+        self.assert_cleaned_up(port)
         self.assertIn(status, self.refusals(port))
 
     def refusals(self, port):
         """Return what the attach of a deleted port may answer."""
         return (404,) if port.id in self.own_ports else (404, 500)
+
+    def assert_cleaned_up(self, port):
+        """Expect of a deleted port what the host's install promises."""
+        if settings.load().nova[traces.host_of(self.server).name] == 'full':
+            self.assert_gone(port)
+        else:
+            self.assert_no_nic(port)
 
     def assert_gone_once_approved(self, port):
         """Approve the port wherever it waits for that, as an operator does."""
@@ -198,7 +246,7 @@ class ServerTestCase(testtools.testcase.WithAttributes, testtools.TestCase):
         """Allow what stock Nova leaves in its database after any delete."""
         def left():
             return set(traces.left(self.server, port)) - {
-                'virtual_interfaces row', 'device metadata', *also_allowed}
+                *traces.LEFT_BY_ANY_DELETE, *also_allowed}
 
         util.poll(lambda: not left(), TEARDOWN_SECONDS, 1)
         self.assertEqual(set(), left())

@@ -76,8 +76,7 @@ class AuditTest(base.ServerTestCase):
 
     def test_attach_held_after_the_binding_is_not_accused(self):
         port = self.create_port()
-        self.addCleanup(self.wait_for_detach, port)
-        self.addCleanup(self.cloud.detach, self.server, port)
+        self.detach_at_the_end(port)
         log = []
         with futures.ThreadPoolExecutor() as pool:
             with gates.neutron(gates.AFTER_BINDING) as wait_until_held:
@@ -162,8 +161,7 @@ class AuditTest(base.ServerTestCase):
 
     def test_mac_and_vnic_type_that_differ(self):
         port, neutron = self.attached_port(), self.cloud.admin.network
-        self.addCleanup(self.wait_for_detach, port)
-        self.addCleanup(self.cloud.detach, self.server, port)
+        self.detach_at_the_end(port)
         # Older releases of Neutron allow this through the API.
         database.query(
             'UPDATE neutron.ml2_port_bindings SET vnic_type = %s '
@@ -219,6 +217,7 @@ class AuditTest(base.ServerTestCase):
         self.assertTrue(cloud.answers_ping(forgotten))
         self.cloud.delete_server(self.server)
 
+    @base.full
     def test_patching_and_delete_leave_a_clean_host(self):
         zombie = self.zombie_on_stock()
         leftover, devices = self.leave_hybrid_plug()
@@ -231,7 +230,7 @@ class AuditTest(base.ServerTestCase):
             name for name in devices
             if os.path.exists(f'/sys/class/net/{name}')])
 
-        base.run_nova(sweep=True, lab='patched')
+        base.run_nova(sweep=True, lab='full')
 
         self.assert_gone_once_approved(zombie)
         self.assertEqual((CLEAN, []), self.audit())

@@ -1,7 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
 
-import testtools
-
 from lab.harness import cloud as lab_cloud
 from lab.harness import gates
 from lab.harness import traces
@@ -12,7 +10,8 @@ from lab import util
 PROMPT_SECONDS = 60
 
 
-class BuildTest(testtools.TestCase):
+@base.full
+class BuildTest(base.TestCase):
 
     def test_build_does_not_wait_for_a_deleted_port(self):
         base.run_nova()
@@ -21,7 +20,7 @@ class BuildTest(testtools.TestCase):
         self.addCleanup(cloud.delete_port, port)
         listed = (f'answer {gates.update(port)}', gates.PORTS_LISTED[-1])
         with gates.neutron(listed) as wait_until_held:
-            server = cloud.create_server(self.id(), port)
+            server = cloud.create_server('build', port)
             self.addCleanup(cloud.delete_server, server)
             wait_until_held()
             cloud.delete_port(port)

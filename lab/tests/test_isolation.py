@@ -1,122 +1,246 @@
 # SPDX-License-Identifier: Apache-2.0
 
-"""Whose frames reach a zombie NIC that ML2/OVS's agent never wired."""
+"""A NIC that ML2/OVS's agent never wired hears other projects' frames."""
 
+from concurrent import futures
 import contextlib
-import socket
-import uuid
 
 from lab.harness import cloud
+from lab.harness import database
+from lab.harness import gates
+from lab.harness import neighbour
 from lab.harness import operator
 from lab.harness import traces
-from lab.runtime import bringup
 from lab.runtime import hosts
-from lab.runtime import seed
 from lab.runtime import services
-from lab import settings
 from lab.tests import base
 from lab import util
 
-_ALL_PROTOCOLS = 3
-_EXPERIMENTAL_ETHERTYPE = b'\x88\xb5'
+HOST = hosts.FIRST
+DEAD_VLAN = '4095'
+UNTAGGED = '[]'
+# How long a port may go on hearing others once its deletion is proven.
+CUT_OFF_SECONDS = 30
 
 
-def _vlan_tag(device):
-    return hosts.FIRST.run('ovs-vsctl', 'get', 'Port', device, 'tag').strip()
+class IsolationTestCase(base.ServerTestCase):
+    """Nova has its default options, and another project shares the host."""
+
+    NOVA = {'sweep': base.ON_REQUEST}
+
+    @classmethod
+    def setUpClass(cls):
+        super().setUpClass()
+        cls.neighbour = cls.enterClassContext(
+            neighbour.created(cls.cloud.admin))
+
+    def tag(self, port):
+        return traces.vlan_tags(port).get(traces.tap(port))
+
+    def wait_for_the_agent_to_give_up(self, port):
+        agent, = services.named('neutron-ovs')
+        util.wait('the agent to give up on the port', lambda: (
+            f'Device {port.id} not defined on plugin' in agent.output()))
+
+    def old_zombie(self):
+        """Return a port whose NIC stock Nova has kept."""
+        zombie = self.zombie_on_stock()
+        self.addCleanup(cloud.remove_plug, zombie)
+        self.wait_for_the_agent_to_give_up(zombie)
+        return zombie
+
+    def assert_exposed(self, port):
+        self.assertEqual(UNTAGGED, self.tag(port))
+        self.assertTrue(self.neighbour.is_heard_by(port))
+
+    def assert_cut_off(self, port, seconds=0):
+        """Check the tag too, so that a tap that is down cannot pass."""
+        def exposure():
+            return self.neighbour.is_heard_by(port), self.tag(port) == UNTAGGED
+
+        util.poll(lambda: not any(exposure()), seconds, 1)
+        self.assertEqual((False, False), exposure())
 
 
-def _packet_socket(device):
-    wire = socket.socket(
-        socket.AF_PACKET, socket.SOCK_RAW, socket.htons(_ALL_PROTOCOLS))
-    wire.bind((device, 0))
-    wire.setblocking(False)
-    return wire
-
-
-def _has_heard(wire, mark):
-    with contextlib.suppress(BlockingIOError):
-        while mark not in wire.recv(2048):
-            pass
-        return True
-    return False
-
-
-class NeverWiredZombieOnOvsTest(base.ServerTestCase):
-    """Another project has a network with two ports on the same host."""
+class NoCollectorOnOvsTest(IsolationTestCase):
 
     NOVA = {'lab': 'stock'}
 
-    def setUp(self):
-        super().setUp()
-        admin = self.cloud.admin
-        project = admin.identity.create_project(
-            name=uuid.uuid4().hex, domain_id='default')
-        self.addCleanup(admin.identity.delete_project, project)
-        network = admin.network.create_network(project_id=project.id)
-        self.addCleanup(admin.network.delete_network, network)
-        self.sender, self.peer = (
-            self._plug_into(network, name) for name in ('sender', 'peer'))
+    def test_remedy_of_the_audit(self):
+        zombie = self.old_zombie()
+        self.assert_exposed(zombie)
+        self.assertFalse(self.neighbour.is_heard_by(self.first_port))
 
-    def _plug_into(self, network, name):
-        neutron = self.cloud.admin.network
-        port = neutron.create_port(
-            name=name, network_id=network.id, project_id=network.project_id,
-            device_owner='lab', binding_host_id=hosts.FIRST.name,
-            is_port_security_enabled=False)
-        self.addCleanup(neutron.delete_port, port)
-        seed.plug(port)
-        self.addCleanup(util.run, 'ovs-vsctl', 'del-port', name)
-        util.wait('the agent to wire the port', lambda: (
-            neutron.get_port(port.id).status == 'ACTIVE'), pause=1)
-        return port
+        first, second = operator.findings(HOST, '--server', self.server)
 
-    def _zombie(self):
-        zombie = self.zombie_on_stock()
-        self.addCleanup(cloud.remove_plug, zombie)
-        agent, = services.named('neutron-ovs')
-        util.wait('the agent to give up on the port', lambda: (
-            f'Device {zombie.id} not defined on plugin' in agent.output()))
-        util.wait('the guest to see the NIC', lambda: (
-            zombie.mac_address in traces.guest_macs(self.server)))
-        return zombie
-
-    def _who_hears_the_other_project(self, *ports):
-        """Broadcast on its network. Return the ports whose taps get that."""
-        mark = uuid.uuid4().bytes
-        source = bytes.fromhex(self.sender.mac_address.replace(':', ''))
-        frame = b'\xff' * 6 + source + _EXPERIMENTAL_ETHERTYPE + mark * 4
-        sender, peer, *taps = (
-            self.enterContext(_packet_socket(device)) for device in (
-                self.sender.name, self.peer.name, *map(traces.tap, ports)))
-        # The switch has done with the first frame when the second arrives.
-        for each, sign in (frame, mark), (frame[:14] + mark[::-1], mark[::-1]):
-            util.wait("the network's own port to hear it", lambda: (
-                sender.send(each) and _has_heard(peer, sign)), 30)
-        return [
-            port for port, tap in zip(ports, taps) if _has_heard(tap, mark)]
-
-    def test_zombie_hears_another_project_until_it_is_cut_off(self):
-        zombie = self._zombie()
-
-        self.assertEqual('[]', _vlan_tag(traces.tap(zombie)))
-        self.assertEqual([zombie], self._who_hears_the_other_project(
-            zombie, self.first_port))
-
-        first, second = operator.findings(hosts.FIRST, '--server', self.server)
         self.assertEqual(
             ('ovs-untagged', 'port-gone'),
             (first['problem'], second['problem']))
         operator.follow(first['remedy'], r'ovs-vsctl [^.]*')
-        self.assertEqual([], self._who_hears_the_other_project(zombie))
+        self.assert_cut_off(zombie)
+        self.cloud.delete_server(self.server)
+
+    def test_audit_delete_on_the_default_install(self):
+        zombie = self.old_zombie()
+        base.run_nova(lab=base.FIX_ALONE)
+        self.assert_exposed(zombie)
+        wired = self.tag(self.first_port)
+
+        operator.findings(HOST, '--server', self.server, '--delete')
+
+        self.assert_cut_off(zombie)
+        self.assertEqual(wired, self.tag(self.first_port))
+        self.assert_works(self.first_port)
+        self.cloud.delete_server(self.server)
 
     def test_isolate_vif_prevents_it(self):
-        options = settings.load().options
-        self.addCleanup(bringup.converge, options=options)
-        bringup.converge(options={
-            **options, 'nova-compute': ['os_vif_ovs.isolate_vif=true']})
+        base.run_nova(lab='stock', options={
+            'nova-compute': ['os_vif_ovs.isolate_vif=true']})
 
-        zombie = self._zombie()
+        zombie = self.old_zombie()
 
-        self.assertEqual('4095', _vlan_tag(traces.tap(zombie)))
-        self.assertEqual([], self._who_hears_the_other_project(zombie))
-        self.cloud.delete_port(self.attached_port())  # which must still work
+        self.assertEqual(DEAD_VLAN, self.tag(zombie))
+        self.assert_cut_off(zombie)
+        self.attached_port()  # which must still work
+        self.cloud.delete_server(self.server)
+
+
+@base.full
+class NoProofOnOvsTest(IsolationTestCase):
+    """The NIC must stay, since Neutron may only have lost its port."""
+
+    def assert_cut_off_by_the_next_sweep(self, port):
+        base.wait_for_sweeps(HOST, 0)
+        self.assert_cut_off(port)
+        self.assertEqual(DEAD_VLAN, self.tag(port))
+        self.assertIn('guest', traces.left(self.server, port))
+
+    def test_port_comes_and_goes_between_two_sweeps(self):
+        port = self.create_port()
+        with gates.frozen('neutron-ovs'):
+            self.assertEqual(200, self.cloud.attach(self.server, port))
+            self.wait_for_the_look_after_attach(port)
+            self.delete_unheard(port)
+        self.wait_for_the_agent_to_give_up(port)
+        self.assert_exposed(port)
+
+        self.assert_cut_off_by_the_next_sweep(port)
+
+        self.assert_gone_once_approved(port)
+
+    def test_old_zombie(self):
+        base.run_nova(sweep=base.ON_REQUEST, lab='stock')
+        zombie = self.old_zombie()
+        self.assert_exposed(zombie)
+
+        base.run_nova(**self.NOVA)
+
+        self.assert_cut_off_by_the_next_sweep(zombie)
+        self.assert_gone_once_approved(zombie)
+
+    def test_held_sweep_only_reports(self):
+        base.run_nova(sweep=base.ON_REQUEST, lab='stock')
+        zombie = self.old_zombie()
+        with operator.holding(HOST):
+            base.run_nova(**self.NOVA)
+            base.wait_for_sweeps(HOST, 1)
+            self.assertIn(zombie.id, operator.waiting(HOST))
+            self.assert_exposed(zombie)
+
+        self.assert_cut_off_by_the_next_sweep(zombie)
+        self.assert_gone_once_approved(zombie)
+
+    @contextlib.contextmanager
+    def _lost_before_it_is_wired(self, agent_looks):
+        """Yield a living port that a restore takes for the block's length."""
+        older = database.dump_neutron()
+        port = self.create_port()
+        with contextlib.ExitStack() as agent:
+            agent.enter_context(gates.frozen('neutron-ovs'))
+            self.assertEqual(200, self.cloud.attach(self.server, port))
+            self.wait_for_the_look_after_attach(port)
+            with database.neutron_restored(older):
+                if agent_looks:
+                    agent.close()
+                    self.wait_for_the_agent_to_give_up(port)
+                self.assert_exposed(port)
+                yield port
+
+    def test_living_port_works_again(self):
+        with self._lost_before_it_is_wired(agent_looks=False) as port:
+            self.assert_cut_off_by_the_next_sweep(port)
+
+        self.assert_works(port)
+        self.assert_cut_off(port)
+
+    def test_living_port_works_again_although_the_agent_gave_up(self):
+        with self._lost_before_it_is_wired(agent_looks=True) as port:
+            self.assert_cut_off_by_the_next_sweep(port)
+        base.wait_for_sweeps(HOST, 0)
+
+        self.assert_works(port)
+        self.assert_cut_off(port)
+
+
+class DeafGuestTestCase(IsolationTestCase):
+    """The guest never gives up a NIC, so only its plug can go."""
+
+    def boot_deaf_server(self, *ports):
+        self.boot_server(*ports, metadata={'ignore-hot-plug': 'yes'})
+        self.addCleanup(self.cloud.delete_server, self.server)
+
+    def assert_stays_cut_off(self, port):
+        self.assert_cut_off(port, CUT_OFF_SECONDS)
+        self.assertFalse(
+            util.poll(lambda: self.neighbour.is_heard_by(port), 10, 1))
+        self.assert_works(self.first_port)
+
+
+@base.full
+class ProofOnOvsTest(DeafGuestTestCase):
+
+    def _race(self, delete):
+        self.boot_deaf_server()
+        port = self.create_port()
+        # The attach waits for the guest, so the test does not wait for it.
+        pool = futures.ThreadPoolExecutor()
+        self.addCleanup(pool.shutdown, wait=False)
+        with gates.neutron(gates.PORTS_LISTED) as wait_until_held:
+            pool.submit(self.cloud.attach, self.server, port)
+            wait_until_held()
+            delete(port)
+        util.wait('the hot-plug', lambda: (
+            'live XML' in traces.left(self.server, port)), 30)
+
+        self.assert_stays_cut_off(port)
+        self.assertIn('live XML', traces.left(self.server, port))
+
+    def test_event_during_the_attach(self):
+        self._race(self.delete_and_notify)
+
+    def test_recheck_alone(self):
+        self._race(self.delete_unheard)
+
+    def test_event_for_an_old_zombie(self):
+        base.run_nova(lab='stock')
+        self.boot_deaf_server()
+        zombie = self.old_zombie()
+        base.run_nova(lab=base.UNDER_TEST)  # with no sweep to cut it off
+        self.assert_exposed(zombie)
+
+        cloud.deliver_event(self.server, zombie)
+
+        self.assert_stays_cut_off(zombie)
+        self.assertIn('live XML', traces.left(self.server, zombie))
+
+    def test_resume(self):
+        port = self.create_port()
+        self.boot_deaf_server(port)
+        self.cloud.act(self.server, 'suspend', 'SUSPENDED')
+        self.delete_and_notify(port)
+        util.wait('the plug to go', lambda: not traces.ovs_ports(port, HOST))
+
+        self.cloud.act(self.server, 'resume', 'ACTIVE')
+
+        cloud.reopen_tap(self.first_port)
+        self.assert_stays_cut_off(port)

@@ -11,6 +11,7 @@ from lab.tests import base
 from lab import util
 
 
+@base.full
 class LibvirtdCrashTest(base.ServerTestCase):
 
     def test_service_reconnects_and_cleans_up(self):

@@ -49,7 +49,7 @@ class AttachRaces:
         def new():
             return set(traces.cached_ports(self.server)) - known
 
-        with futures.ThreadPoolExecutor() as pool, gates.libvirt():
+        with futures.ThreadPoolExecutor() as pool, gates.frozen('libvirtd'):
             attach = pool.submit(self.cloud.attach, self.server, port)
             util.wait('the port to be cached', new, 30)
             port = self.cloud.member.network.get_port(new().pop())
@@ -67,7 +67,7 @@ class AttachRaces:
         def delete(port):
             self.delete_unheard(port)
             self.drop_from_cache(port)
-            cloud.deliver_event(port)
+            cloud.deliver_event(self.server, port)
 
         self._race_hot_plug(self.create_port(), delete)
 
@@ -77,17 +77,60 @@ class AttachRaces:
         self._race(gates.PORTS_LISTED, port)
 
 
-class StablePartTest(AttachRaces, base.ServerTestCase):
-    NOVA = {'lab': 'stable'}
+class NoAttachRuns:
+    """A port is deleted long after its attach, and its event is delayed."""
 
-    def assert_refused_and_gone(self, status, port):
-        self.assert_no_nic(port)
-        # As on stock Nova, a delete before the ports are listed gives a 500.
-        self.assertIn(status, (404, 500))
+    def _delete_and_refresh(self, port):
+        self.delete_unheard(port)
+        self.drop_from_cache(port)
+        self.assertIn('guest', traces.left(self.server, port))
+
+    def test_event_comes_after_a_refresh(self):
+        port = self.create_port()
+        self.boot_server(port)
+        self._delete_and_refresh(port)
+
+        cloud.deliver_event(self.server, port)
+
+        self.assert_cleaned_up(port)
+
+    def test_event_for_the_only_port_comes_after_a_refresh(self):
+        """The refresh leaves an empty cache, which tells Nova nothing."""
+        port = self.first_port
+        self.addCleanup(self.cloud.delete_server, self.server)
+        self._delete_and_refresh(port)
+        self.assertEqual([], traces.cached_ports(self.server))
+
+        cloud.deliver_event(self.server, port)
+
+        self.assert_cleaned_up(port)
+
+    def test_detach_of_a_deleted_port(self):
+        port = self.create_port()
+        self.boot_server(port)
+        cloud.wait_for_quiet(self.server)  # or an event refreshes the cache
+        self.delete_unheard(port)
+
+        self.cloud.detach(self.server, port)
+
+        self.assert_gone(port)
 
 
-class RunningServerTest(AttachRaces, base.ServerTestCase):
-    """The whole fix also covers a port whose attach is over."""
+class FixAloneTest(AttachRaces, NoAttachRuns, base.ServerTestCase):
+    NOVA = {'lab': base.FIX_ALONE}
+
+
+class HybridPlugOnOvsTest(NoAttachRuns, base.ServerTestCase):
+    NOVA = {'options': base.HYBRID_PLUG}
+
+    def _delete_and_refresh(self, port):
+        self.assertIn('hybrid plug', traces.left(self.server, port))
+        super()._delete_and_refresh(port)
+
+
+@base.full
+class RunningServerTest(AttachRaces, NoAttachRuns, base.ServerTestCase):
+    """A full install also covers a port whose attach is over."""
 
     @base.short
     def test_at_rest(self):
@@ -99,7 +142,6 @@ class RunningServerTest(AttachRaces, base.ServerTestCase):
         self.assertEqual([], [name for name in before if not before[name]])
 
     def test_during_detach(self):
-        """The detach ends in Error, as on stock Nova. The rest follows."""
         port = self.attached_port()
         reading = (f'request GET /v2.0/ports/{port.id}',)
         with gates.neutron(reading) as wait_until_held:

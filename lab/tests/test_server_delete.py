@@ -5,6 +5,7 @@ from lab.tests import base
 from lab import util
 
 
+@base.full
 class ServerDeleteTest(base.ServerTestCase):
 
     def test_no_ovs_port_outlives_the_server(self):

@@ -32,22 +32,26 @@ class ServerStatesTest(base.ServerTestCase):
         port = self.attached_port()
         self._stop()
         self.cloud.delete_port(port)
-        self.assert_gone(port)
+        self.assert_cleaned_up(port)
 
     def test_stopped_during_attach(self):
         self._stop()
         self.assert_refused_and_gone(*self.delete_during_attach(
             gates.PORTS_LISTED, self.create_port()))
 
+    @base.full
     def test_paused(self):
         self._delete_between('pause', 'PAUSED', 'unpause')
 
+    @base.full
     def test_suspended(self):
         self._delete_between('suspend', 'SUSPENDED', 'resume')
 
+    @base.full
     def test_rescued(self):
         self._delete_between('rescue', 'RESCUE', 'unrescue')
 
+    @base.full
     def test_during_hard_reboot(self):
         """The reboot defines the guest from a list that is out of date."""
         port = self.attached_port()
@@ -58,6 +62,7 @@ class ServerStatesTest(base.ServerTestCase):
         self.cloud.wait_for_status(self.server, 'ACTIVE')
         self.assert_gone(port, base.DEFERRED_SECONDS)
 
+    @base.full
     def test_just_before_hard_reboot(self):
         port = self.attached_port()
         self.cloud.delete_port(port)

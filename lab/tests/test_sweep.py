@@ -17,6 +17,7 @@ HOST = hosts.FIRST
 YOUNGER_SECONDS = 3
 
 
+@base.full
 class SweepTestCase(base.ServerTestCase):
     NOVA = {'sweep': True}
 
@@ -113,12 +114,11 @@ class LimitTest(SweepTestCase):
         base.wait_for_sweeps(HOST, 1)
 
         # So that no sweep sees only the first few go.
-        operator.on(HOST, 'sweep', '--hold').check_returncode()
-        for port in ports:
-            cloud.lose_event(port)
-            self.cloud.delete_port(port)
-        base.wait_for_sweeps(HOST, 1)
-        operator.on(HOST, 'sweep', '--resume').check_returncode()
+        with operator.holding(HOST):
+            for port in ports:
+                cloud.lose_event(port)
+                self.cloud.delete_port(port)
+            base.wait_for_sweeps(HOST, 1)
 
         self.wait_until_pending({port.id: 'limit' for port in ports})
         self.assertIn(
@@ -142,43 +142,50 @@ class RestoreTest(SweepTestCase):
             port.id: set(traces.left(port.device_id, port)) - {
                 'info cache', 'domain metadata'} for port in ports}
 
+    def _tags(self, ports):
+        return {name: tag for port in ports
+                for name, tag in traces.vlan_tags(port).items()}
+
     def test_twenty_sweeps_take_nothing(self):
         older = database.dump_neutron()
         stopped, = self.enterContext(self.cloud.servers(1))
         self.cloud.act(stopped, 'os-stop', 'SHUTOFF')
+        _, parent, subport = self.attached_trunk()
+        # ML2/OVS deletes no trunk that is in use.
+        self.detach_at_the_end(parent)
         idle = self.attached_port()
         busy = self.port_younger_than(idle)
         self.enterContext(cloud.pinging(busy))
         forgotten = [
             *self.cloud.ports(device_id=stopped),
-            *self.cloud.ports(id=idle.id), *self.cloud.ports(id=busy.id)]
+            *self.cloud.ports(id=[parent.id, idle.id, busy.id])]
         base.wait_for_sweeps(HOST, 1)
         before = self._holdings(forgotten)
         for held in before.values():
             self.assertLessEqual({
                 'persistent XML', 'OVS port', 'virtual_interfaces row',
                 'VIF record'}, held)
-        newer = database.dump_neutron()
+        tags = self._tags([*forgotten, subport])
+        self.assertIn(traces.tap(parent), tags)
 
-        database.restore_neutron(older)
-        try:
+        with database.neutron_restored(older):
             # It is younger than all of them, and must prove nothing.
             newcomer = self.attached_port()
             base.wait_for_sweeps(HOST, 20)
 
             self.assertEqual(before, self._holdings(forgotten))
+            self.assertEqual(tags, self._tags([*forgotten, subport]))
             self.assertEqual(dict.fromkeys(before, 'unproven'), self.pending())
+            self.assertTrue(all(map(cloud.answers_ping, (parent, idle, busy))))
             if settings.load().backend == 'ovn':
                 self._assert_audit_calls_them_forgotten(before)
-                self.assertTrue(all(map(cloud.answers_ping, (idle, busy))))
             self.cloud.delete_port(newcomer)
             self.assert_gone(newcomer)
-        finally:
-            database.restore_neutron(newer)
 
         base.wait_for_sweeps(HOST, 0)
         self.wait_until_pending({})
         self.assertEqual(before, self._holdings(forgotten))
+        self.assertEqual(tags, self._tags([*forgotten, subport]))
 
     def _assert_audit_calls_them_forgotten(self, port_ids):
         self.assertEqual(dict.fromkeys(port_ids, 'port-forgotten'), {

@@ -4,6 +4,7 @@
 
 from lab.harness import gates
 from lab.harness import moves
+from lab.tests import base as server_base
 from lab.tests.two_hosts import base
 
 
@@ -47,10 +48,12 @@ class BetweenSteps:
         self.assert_clean(port, move.destination)
 
 
+@server_base.full
 class EventIsLostTest(base.EventIsLost, BetweenSteps, base.MoveTestCase):
     pass
 
 
+@server_base.full
 class EventArrivesTest(BetweenSteps, base.MoveTestCase):
     """Only the event can end a host's wait for a deleted port's plug."""
 

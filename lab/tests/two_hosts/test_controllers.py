@@ -1,17 +1,32 @@
 # SPDX-License-Identifier: Apache-2.0
 
 from lab.harness import cloud
-from lab.harness import moves
-from lab.harness import traces
 from lab.tests import base as server_base
 from lab.tests.two_hosts import base
-from lab import util
 
 
-class PatchedControllersTest(base.MoveTestCase):
+class FixAloneTest(base.MoveTestCase):
+
+    NOVA = dict.fromkeys(('controllers', 'lab', 'lab2'), server_base.FIX_ALONE)
+
+    def test_deleted_port_refuses_a_live_migration_until_it_is_detached(self):
+        port, move = self.attached_port(), self.move()
+        cloud.wait_for_quiet(self.server)  # or an event refreshes the cache
+        self.delete_unheard(port)
+
+        self.assertEqual('error', move.live().wait())
+        self.assertEqual('ACTIVE', self.cloud.status(self.server))
+
+        self.cloud.detach(self.server, port)
+        self.assert_no_nic(port)
+        self.migrate()
+
+
+@server_base.full
+class FullInstallTest(base.MoveTestCase):
     """A controller meets the deleted port before any host can act."""
 
-    NOVA = {'controllers': 'patched'}
+    NOVA = {'controllers': server_base.UNDER_TEST}
 
     def test_before_live_migration(self):
         """The scheduler refuses the move, and the server keeps its state."""
@@ -33,13 +48,4 @@ class PatchedControllersTest(base.MoveTestCase):
         self.cloud.delete_port(port)
         self.assert_gone(port)
         move.unshelve()
-        self.assert_clean(port, move.destination)
-
-    def test_before_evacuation(self):
-        port, move = self.attached_port(), self.move()
-        with moves.host_down(self.cloud, move.source):
-            self.delete(port)
-            util.wait('nova-api to forget the port', lambda: (
-                port.id not in traces.cached_ports(self.server)), 30)
-            self.assertEqual('done', move.evacuate().wait())
         self.assert_clean(port, move.destination)

@@ -10,6 +10,7 @@ from lab.harness import moves
 from lab.harness import operator
 from lab.harness import traces
 from lab.runtime import hosts
+from lab.runtime import services
 from lab.tests import base as server_base
 from lab.tests.two_hosts import base
 
@@ -54,15 +55,18 @@ class FleetTest(base.MoveTestCase):
             for row in operator.rows(done) if row['server'] in servers))
         self.assertEqual(FOUND, done.returncode)
 
+    @server_base.full
     def test_status_fails_until_the_restart(self):
         def status(*options):
             return operator.on(hosts.SECOND, 'status', *options).returncode
 
-        # The files are patched, but the second host's process is older.
-        server_base.run_nova(lab='patched', lab2='stock')
+        self.addCleanup(services.restart, 'nova-compute2')
+        self.addCleanup(hosts.SECOND.run, 'vifguard', 'revert')
+        hosts.SECOND.run('vifguard', 'apply', '--full')
         self.assertEqual((0, 1), (status(), status('--running')))
+        self.assertEqual(1, operator.on(hosts.FIRST, 'status').returncode)
 
-        server_base.run_nova(lab='patched', lab2='patched')
+        services.restart('nova-compute2')
         self.assertEqual(0, status('--running'))
 
     def test_moving_server_is_not_accused(self):

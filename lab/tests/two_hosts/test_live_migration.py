@@ -41,6 +41,7 @@ class Stages:
         self.assert_clean(port, move.destination)
 
 
+@server_base.full
 class EventArrivesTest(Stages, base.MoveTestCase):
 
     def test_destination_prepares(self):
@@ -57,6 +58,7 @@ class EventArrivesTest(Stages, base.MoveTestCase):
         self.assert_clean(port, move.source)
 
 
+@server_base.full
 class OverlappingDeleteTest(base.MoveTestCase):
 
     def test_delete_overtakes_the_activation(self):
@@ -82,6 +84,7 @@ class OverlappingDeleteTest(base.MoveTestCase):
         self.assert_clean(port, move.destination)
 
 
+@server_base.full
 class EventIsLostTest(base.EventIsLost, Stages, base.MoveTestCase):
 
     def test_sweeps_leave_a_moving_server_alone(self):
@@ -92,8 +95,9 @@ class EventIsLostTest(base.EventIsLost, Stages, base.MoveTestCase):
         self.assert_only_on_its_host(port)
 
 
+@server_base.full
 class MixedHostsTest(base.MoveTestCase):
-    """The first host is patched, and the second is stock."""
+    """The first host has a full install, and the second is stock."""
 
     NOVA = {'sweep': True, 'lab2': 'stock'}
 

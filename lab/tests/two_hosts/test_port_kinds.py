@@ -3,13 +3,12 @@
 """Ports with a bandwidth, a trunk or a bridge of their own."""
 
 from lab.harness import traces
-from lab.runtime import bringup
-from lab import settings
 from lab.tests import base as server_base
 from lab.tests.two_hosts import base
 from lab import util
 
 
+@server_base.full
 class BandwidthTest(base.MoveTestCase):
     NOVA = {'sweep': True}
 
@@ -42,38 +41,14 @@ class BandwidthTest(base.MoveTestCase):
             self.assert_gone(port)
         self.assert_only_on_its_host(kept)
 
-    def test_revert_after_a_delete(self):
-        gone, kept = map(self._attach, (1000, 2000))
-        move = self.move().cold()
-        self.cloud.wait_for_status(self.server, 'VERIFY_RESIZE')
-        self.delete(gone)
-        self.cloud.act(self.server, 'revertResize', 'ACTIVE')
-        self._assert_holds(2000)
-        self.assert_clean(gone, move.source)
-        self.assert_only_on_its_host(kept)
 
-
-class TrunkTestCase(base.MoveTestCase):
-    NOVA = {'sweep': True}
-
-    def attached_trunk(self):
-        """Return a trunk with one subport, and its parent port."""
-        neutron = self.cloud.member.network
-        parent, child = self.create_port(), self.create_port()
-        trunk = neutron.create_trunk(port_id=parent.id, sub_ports=[{
-            'port_id': child.id, 'segmentation_type': 'vlan',
-            'segmentation_id': 7}])
-        self.addCleanup(neutron.delete_trunk, trunk)
-        return trunk, self.attach(parent)
-
-
-class TrunkTest(base.EventIsLost, TrunkTestCase):
+@server_base.full
+class TrunkTest(base.EventIsLost, base.MoveTestCase):
 
     def test_trunk_outlives_its_neighbour(self):
-        _, parent = self.attached_trunk()
+        _, parent, _ = self.attached_trunk()
         # ML2/OVS deletes no trunk that is in use.
-        self.addCleanup(self.wait_for_detach, parent)
-        self.addCleanup(self.cloud.detach, self.server, parent)
+        self.detach_at_the_end(parent)
         port = self.attached_port()
         with self.copying() as move:
             self.delete(port)
@@ -81,30 +56,21 @@ class TrunkTest(base.EventIsLost, TrunkTestCase):
         self.assert_only_on_its_host(parent)
 
 
-class TrunkOnOvnTest(TrunkTestCase):
+@server_base.full
+class TrunkOnOvnTest(base.MoveTestCase):
+    NOVA = {'sweep': True}
 
     def test_trunk_and_parent_are_deleted_in_a_move(self):
-        trunk, parent = self.attached_trunk()
+        trunk, parent, _ = self.attached_trunk()
         with self.copying() as move:
             self.cloud.member.network.delete_trunk(trunk)
             self.delete(parent)
         self.assert_clean(parent, move.destination)
 
 
+@server_base.full
 class HybridPlugOnOvsTest(base.MoveTestCase):
-    NOVA = {'sweep': True}
-
-    @classmethod
-    def setUpClass(cls):
-        cls._options = settings.load().options
-        bringup.converge(options={**cls._options, 'neutron-ovs': [
-            'securitygroup.firewall_driver=lab.runtime.hybrid_plug.Firewall']})
-        super().setUpClass()
-
-    @classmethod
-    def tearDownClass(cls):
-        super().tearDownClass()
-        bringup.converge(options=cls._options)
+    NOVA = {'sweep': True, 'options': server_base.HYBRID_PLUG}
 
     def test_bridges_go_from_both_hosts(self):
         moving, unheard = self.attached_port(), self.attached_port()
