@@ -41,7 +41,7 @@ def run(
     results = factory.open(str(folder))
     outcomes = {}
 
-    def note(test: dict[str, ty.Any]) -> None:
+    def note(test: ty.Any) -> None:
         outcomes[test['id']] = test['status']
         if test['status'] == 'skip':
             outcomes[test['id']] += f': {test["details"]["reason"].as_text()}'

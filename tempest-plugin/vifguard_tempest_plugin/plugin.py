@@ -10,7 +10,7 @@ from oslo_config import cfg
 from tempest.test_discover import plugins
 
 _GROUP = 'vifguard'
-_OPTIONS = [
+_OPTIONS: list[cfg.Opt] = [
     cfg.IntOpt(
         'sweep_interval', default=0, min=0,
         help="The compute hosts' [compute] orphaned_interface_interval, in "
