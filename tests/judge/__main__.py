@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 
-"""Play the same histories on stock and patched Nova. See docs/testing.md."""
+"""Play the same histories on stock and patched Nova. See docs/judge.md."""
 
 import argparse
 import collections
@@ -16,6 +16,7 @@ from tests.judge import verdict
 from tools import suites
 
 COUNT, QUICK_COUNT = 200, 8
+INTACT, MISSING = 'with no missing port', 'with a deleted or lost port'
 
 
 def _parse():
@@ -24,8 +25,8 @@ def _parse():
     add('--seed', type=int, default=0, help='the first seed (default 0)')
     add('--count', type=int, default=COUNT,
         help='how many seeds to play (default %d)' % COUNT)
-    add('--quick', dest='count', action='store_const', const=QUICK_COUNT,
-        help='play %d seeds' % QUICK_COUNT)
+    add('--quick', action='store_true',
+        help='play %d seeds and a few set histories' % QUICK_COUNT)
     add('--replay', metavar='HISTORY', action='append',
         help='play these steps instead, such as "attach s a; delete a"')
     add('--log', action='store_true', help="print Nova's log")
@@ -33,7 +34,7 @@ def _parse():
     add('--checkout', type=pathlib.Path, default=suites.CHECKOUT,
         help='the vifguard to judge (default: this one)')
     for kind, text in (('stable', 'judge only the stable part'),
-                       ('full', 'judge only the full fix'),
+                       ('full', 'judge only the full install'),
                        ('stock', 'play stock twice, which must not differ')):
         add('--' + kind, dest='kinds', action='append_const', const=kind,
             help=text)
@@ -43,48 +44,75 @@ def _parse():
     if not (args.checkout / 'tools/tree.py').is_file():
         parser.error('%s is not a checkout of vifguard' % args.checkout)
     try:
-        args.histories = [
-            ('replay', histories.parse(text)) for text in args.replay or ()
-        ] or (('seed %d' % seed, histories.generate(seed))
-              for seed in range(args.seed, args.seed + args.count))
+        args.replay = [histories.parse(text) for text in args.replay or ()]
     except ValueError as error:
         parser.error(str(error))
     return args
 
 
-def _run(args, stock, rivals, pool):
-    def judge(steps, *kinds):
-        """Play the steps on stock Nova and on these, all at once."""
-        base, *records = pool.map(
-            lambda tree: tree.play(steps), [stock, *map(rivals.get, kinds)])
-        return [verdict.Verdict('failed', 'two runs on stock differ')
-                if kind == 'stock' and record != base
-                else verdict.judge(
-                    base, record, map(stock.play, histories.variants(steps)))
-                for kind, record in zip(kinds, records)]
+def _histories(args):
+    """Yield the name and the steps of each history to play."""
+    if args.replay:
+        for steps in args.replay:
+            yield 'replay', steps
+        return
+    if args.quick:
+        for name, text in histories.SET.items():
+            yield name, histories.parse(text)
+    count = QUICK_COUNT if args.quick else args.count
+    for seed in range(args.seed, args.seed + count):
+        yield 'seed %d' % seed, histories.generate(seed)
 
-    kinds, results = collections.Counter(), collections.Counter()
-    for name, steps in args.histories:
-        result = 'passed'
-        for kind, found in zip(rivals, judge(steps, *rivals)):
-            kinds['excused (%s)' % found.detail if found.kind == 'excused'
-                  else found.kind] += 1
-            if found.kind not in verdict.HARMS:
-                continue
-            result, short = 'failed', steps
-            if not (args.replay or args.no_shrink):
-                short = histories.shrink(steps, lambda some: (
-                    judge(some, kind)[0].kind == found.kind))
-                found, = judge(short, kind)
-            print("%s, %s: %s\n    ./run explore --%s --replay '%s'" % (
-                name, kind, found.detail, kind, '; '.join(short)), flush=True)
-        results[result] += 1
-        if not sum(results.values()) % 50:
-            print('%d histories so far' % sum(results.values()), flush=True)
-    print('Twin runs:', *('%6d %s' % (count, kind)
-                          for kind, count in kinds.most_common()), sep='\n')
-    print('%(passed)d passed, %(failed)d failed' % results)
-    return bool(results['failed'])
+
+def _judge(steps, stock, rival):
+    if rival.kind != 'stock':
+        return verdict.judge(steps, stock.play, rival.play)
+    if stock.play(steps) != rival.play(steps):
+        return verdict.Verdict('failed', 'two runs on stock differ')
+    return verdict.Verdict('equal')
+
+
+def _report(args, name, steps, found, stock, rival):
+    def fails_alike(some):
+        return _judge(some, stock, rival).outcome == found.outcome
+
+    if not (args.replay or args.no_shrink):
+        steps = histories.shrink(steps, fails_alike)
+        found = _judge(steps, stock, rival)
+    print("%s, %s: %s\n  ./run explore --%s --replay '%s'" % (
+        name, rival.kind, found.reason, rival.kind, '; '.join(steps)),
+        flush=True)
+
+
+def _summarize(played, failed, outcomes):
+    for sort in INTACT, MISSING:
+        print('%d histories %s, of which %d failed' % (
+            played[sort], sort, failed[sort]))
+        for (kind, outcome), count in sorted(outcomes[sort].items()):
+            print('%8d %s: %s' % (count, kind, outcome))
+    failures = sum(failed.values())
+    print('%d passed, %d failed' % (sum(played.values()) - failures, failures))
+
+
+def _run(args, stock, rivals, pool):
+    played, failed = collections.Counter(), collections.Counter()
+    outcomes = collections.defaultdict(collections.Counter)
+    for number, (name, steps) in enumerate(_histories(args), 1):
+        # All play at once. The verdicts then find the records kept.
+        record, *_ = pool.map(lambda tree: tree.play(steps), [stock, *rivals])
+        sort = MISSING if record['went_missing'] else INTACT
+        verdicts = [_judge(steps, stock, rival) for rival in rivals]
+        for rival, found in zip(rivals, verdicts):
+            outcomes[sort][rival.kind, found.outcome] += 1
+            if found.has_failed:
+                _report(args, name, steps, found, stock, rival)
+        played[sort] += 1
+        if any(found.has_failed for found in verdicts):
+            failed[sort] += 1
+        if not number % 50:
+            print('%d histories so far' % number, flush=True)
+    _summarize(played, failed, outcomes)
+    return bool(failed)
 
 
 def main():
@@ -95,9 +123,10 @@ def main():
                 trees.Tree(args.checkout.resolve(), kind, fresh, args.log))
 
         try:
-            return _run(args, tree('stock'), {
-                kind: tree(kind, fresh=kind == 'stock')
-                for kind in args.kinds or ('stable', 'full')},
+            return _run(
+                args, tree('stock'),
+                [tree(kind, fresh=kind == 'stock')
+                 for kind in args.kinds or ('stable', 'full')],
                 stack.enter_context(futures.ThreadPoolExecutor()))
         except (ChildProcessError, subprocess.CalledProcessError) as error:
             return str(error)

@@ -2,42 +2,36 @@
 
 """Nova's real services on two hosts, and what can go wrong around them."""
 
-import collections
-import functools
 import os
 import time
 import types
 
-import eventlet
-from keystoneauth1 import exceptions as keystone_exc
-from neutronclient.common import exceptions as neutron_exc
-import oslo_messaging
 from oslo_serialization import jsonutils
 from oslo_utils.fixture import uuidsentinel as uuids
 
 from nova.compute import api
+from nova.compute import manager
 from nova.compute import utils as compute_utils
+import nova.conf
 from nova import context
 from nova.db.main import api as db
-from nova.network import neutron
 from nova import objects
 from nova.scheduler.client import report
 from nova import service
 from nova.tests.fixtures import libvirt as fakelibvirt
 from nova.tests.fixtures import libvirt_nics
-from nova.tests.fixtures import neutron_ports
 from nova.tests.functional.libvirt import base
 from nova.virt.libvirt import vif
+from tests.judge import disks
 from tests.judge import guests
+from tests.judge import neutron
+from tests.judge import outages
+from tests.judge import revert
 from tests.judge import simulation
 
 HOSTS = ('host1', 'host2')
-BANDWIDTH = 'NET_BW_EGR_KILOBIT_PER_SEC'
-ERRORS = {'neutron': neutron_exc.ServiceUnavailable,
-          'placement': keystone_exc.ConnectFailure,
-          'database': lambda: oslo_messaging.MessagingTimeout('conductor')}
 _DRIVER = 'nova.virt.libvirt.LibvirtDriver.'
-# Disks, and the notifications that nothing reads. The values are results.
+# Images, and the notifications that nothing reads. The values are results.
 STUBS = {
     'os.fsync': None,
     'oslo_db.sqlalchemy.engines._add_process_guards': None,
@@ -49,11 +43,7 @@ STUBS = {
     'nova.virt.libvirt.utils.get_disk_size': 1,
     'nova.virt.libvirt.guest.BlockDevice.abort_job': None,
     'nova.virt.libvirt.guest.BlockDevice.is_job_complete': True,
-    _DRIVER + '_create_images_and_backing': None,
     _DRIVER + '_get_instance_disk_info_from_config': [],
-    _DRIVER + '_is_path_shared_with': True,
-    _DRIVER + 'delete_instance_files': True,
-    _DRIVER + 'instance_on_disk': True,
     'nova.notifications.send_update': None,
     'nova.notifications.send_update_with_states': None,
     **{'nova.compute.utils.' + name: None for name in vars(compute_utils)
@@ -67,29 +57,59 @@ def _name_parent(real, device, fields):
     real(device, dict(fields, parent_ifname='eth0'))
 
 
+def _plug(real, *args):
+    simulation.hold('plug')
+    real(*args)
+
+
+def _give_each_host_its_options():
+    class Options(type(nova.conf.CONF)):
+        @property
+        def host(self):
+            return simulation.process().host or 'controller'
+
+        @property
+        def instances_path(self):
+            return str(disks.folder(self.host))
+
+    nova.conf.CONF.__class__ = Options
+
+
 class Cloud(base.ServersTestBase):
 
     ADMIN_API = True
     CAST_AS_CALL = False
 
-    def setUp(self):
-        # For each service, how it fails and until when.
-        self.faults = collections.defaultdict(lambda: (None, 0))
-        self.calls = collections.Counter()
+    def __init__(self, stock):
+        """:param stock: the folder of an unpatched Nova"""
+        super().__init__('setUp')
+        self._other_code = list(revert.differences(stock))
+        self._added_tasks = revert.added_methods(
+            stock, manager.ComputeManager)
+        self._is_reverted = False
+        # Each server's id, by its name in the histories.
+        self.servers = {}
         self.processes, self.is_up = {}, {}
-        self.is_reverted = False
+        # The writes to an allocation that were no part of a user's request.
+        self.releases = []
+
+    def setUp(self):
         self._patch_before_the_fixtures()
         target_cell = context.target_cell
         super().setUp()
         # The fixture's would have all threads share one target.
         context.target_cell = target_cell
-        self.neutron = self.useFixture(neutron_ports.NeutronPortsFixture(self))
+        self.neutron = self.useFixture(neutron.Neutron(self))
+        self.outages = {'neutron': self.neutron.outage,
+                        'placement': outages.Outage('placement'),
+                        'database': outages.Outage('database')}
         self.hypervisors = self.useFixture(
-            libvirt_nics.LibvirtNICsFixture(self._port_plugged))
+            libvirt_nics.LibvirtNICsFixture(self.neutron.port_plugged))
         guests.install()
-        self.flags(state_path=os.getcwd(), instances_path=os.getcwd(),
-                   vif_plugging_timeout=300, report_interval=0,
-                   max_concurrent_live_migrations=0)
+        disks.install(self, HOSTS)
+        _give_each_host_its_options()
+        self.flags(state_path=os.getcwd(), vif_plugging_timeout=300,
+                   report_interval=0, max_concurrent_live_migrations=0)
         self.flags(notification_format='unversioned', group='notifications')
         self.flags(group='pci', device_spec=[jsonutils.dumps({
             'vendor_id': fakelibvirt.PCI_VEND_ID,
@@ -97,9 +117,10 @@ class Cloud(base.ServersTestBase):
             'physical_network': 'physnet2'})])
         self._patch_after_the_fixtures()
         self.compute_api = api.API()
+        # For a patch that keeps its own time. Services start without it.
+        self.flags(periodic_enable=True)
         for host in HOSTS:
             self._add_host(host)
-        self.flags(host='nowhere')
 
     def _patch_before_the_fixtures(self):
         for name, result in STUBS.items():
@@ -122,13 +143,13 @@ class Cloud(base.ServersTestBase):
             lambda: getattr(uuids, 'node_' + simulation.process().host))
         self.stub_out('nova.servicegroup.API.service_is_up',
                       lambda _, row: self.is_up.get(row['host'], True))
-        simulation.wrap(neutron, 'get_client', self._neutron_client)
-        for name in 'get', 'put', 'post', 'delete':
-            simulation.wrap(report.SchedulerReportClient, name,
-                            functools.partial(self._call, 'placement'))
+        simulation.wrap(
+            report.SchedulerReportClient, 'get', self._call_placement)
+        for name in 'put', 'post', 'delete':
+            simulation.wrap(
+                report.SchedulerReportClient, name, self._write_to_placement)
         simulation.wrap(db, 'get_context_manager', self._open_database)
-        simulation.wrap(vif.LibvirtGenericVIFDriver, '_plug_os_vif',
-                        lambda real, *args: guests.hold('plug') or real(*args))
+        simulation.wrap(vif.LibvirtGenericVIFDriver, '_plug_os_vif', _plug)
 
     # Hosts
 
@@ -138,29 +159,32 @@ class Cloud(base.ServersTestBase):
             hostname=host))
         self.processes[host] = simulation.Process(host)
         simulation.spawn(self.processes[host], None, lambda: self._serve(
-            self.start_service('compute', host=host))).wait()
+            self.start_service('compute', host=host, periodic_enable=False),
+        )).wait()
         self.placement.post('/resource_providers', version='1.20', body={
             'name': host + ':agent:eth0', 'uuid': getattr(uuids, host),
             'parent_provider_uuid': getattr(uuids, 'node_' + host)})
-        self._set_inventory(
-            getattr(uuids, host), {'resource_class': BANDWIDTH, 'total': 9999})
+        self._set_inventory(getattr(uuids, host), {
+            'resource_class': neutron.BANDWIDTH, 'total': 9999})
 
     def _serve(self, compute):
         """Run the patch's periodic tasks. Stock's are steps of a history."""
         def repeat(task, seconds):
             while True:
                 try:
-                    task(manager, context.get_admin_context())
+                    task(compute.manager, context.get_admin_context())
                 except Exception:
                     pass  # oslo.service only logs it.
                 time.sleep(seconds)
 
-        manager = compute.manager
         self.computes[compute.host], self.is_up[compute.host] = compute, True
-        for name, task in manager._periodic_tasks:
-            if 'interface' in name and not self.is_reverted:
+        for name, task in compute.manager._periodic_tasks:
+            if name in self._added_tasks and not self._is_reverted:
                 simulation.spawn(simulation.process(), None, repeat, task,
-                                 manager._periodic_spacing[name])
+                                 compute.manager._periodic_spacing[name])
+
+    def dead_hosts(self):
+        return [host for host in HOSTS if not self.processes[host].alive]
 
     def kill(self, host):
         self.processes[host].alive = self.is_up[host] = False
@@ -183,51 +207,31 @@ class Cloud(base.ServersTestBase):
         self.processes[host] = simulation.Process(host)
         simulation.spawn(self.processes[host], None, start)
 
+    def set_reverted(self, wanted):
+        if self._is_reverted != wanted:
+            self._is_reverted = wanted
+            self._other_code = revert.swap(self._other_code)
+            for host in HOSTS:
+                self.restart(host)
+
     # Other services
 
-    def _call(self, name, real, /, *args, **kwargs):
-        self.calls[name] += 1
-        how, until = self.faults[name]
-        if simulation.now() < until:
-            if how == 'fail':
-                raise ERRORS[name]()
-            # Those who came first are answered first.
-            time.sleep(until - simulation.now() * (1 - 1e-6))
+    def _call_placement(self, real, *args, **kwargs):
+        self.outages['placement'].meet()
         return real(*args, **kwargs)
 
+    def _write_to_placement(self, real, client, url, *args, **kwargs):
+        start = simulation.now()
+        answer = self._call_placement(real, client, url, *args, **kwargs)
+        request = simulation.request()
+        if not request or request.id != kwargs.get('global_request_id'):
+            self.releases += [
+                {'server': name, 'start': start, 'end': simulation.now()}
+                for name, uuid in self.servers.items()
+                if url == '/allocations/' + uuid]
+        return answer
+
     def _open_database(self, real, ctxt):
-        if simulation.process() is simulation.CONTROLLER:
-            return real(ctxt)
-        return self._call('database', real, ctxt)
-
-    def _neutron_client(self, real, ctxt, admin=False):
-        def call(name, *args, **kwargs):
-            if name == 'update_port':
-                guests.hold('bind')
-            with eventlet.Timeout(Client.httpclient.session.timeout,
-                                  keystone_exc.ConnectTimeout):
-                answer = self._call(
-                    'neutron', getattr(client, name), *args, **kwargs)
-            if name == 'update_port':
-                guests.hold('bound')
-            return answer
-
-        class Client:
-            httpclient = types.SimpleNamespace(
-                session=types.SimpleNamespace(timeout=None))
-
-            def __getattr__(self, name):
-                return functools.partial(call, name)
-
-        # Only an admin can ask for these, and Neutron shows an admin more.
-        verb = getattr(simulation.request(), 'verb', '')
-        client = real(ctxt, admin or verb.endswith(('migrate', 'evacuate')))
-        return Client()
-
-    def _port_plugged(self, port_id):
-        self.neutron.port_plugged(port_id)
-        server = self.neutron._ports.get(port_id, {}).get('device_id')
-        if server:
-            self.neutron.events.append({
-                'name': 'network-vif-plugged', 'tag': port_id,
-                'server_uuid': server})
+        if simulation.process() is not simulation.CONTROLLER:
+            self.outages['database'].meet()
+        return real(ctxt)

@@ -18,14 +18,10 @@ SECONDS = {'quick': 0, 'slow': 31.7, 'late': 171.3, 'deaf': None}
 moods = {}
 
 
-def hold(point):
-    if simulation.request():
-        simulation.request().pass_gate(point)
-
-
 class Domain(libvirt_nics.Domain):
 
     _release_on_resume = ()
+    _is_aborted = False
 
     def _require_running(self):
         self._affected(fakelibvirt.VIR_DOMAIN_AFFECT_LIVE)
@@ -68,12 +64,12 @@ class Domain(libvirt_nics.Domain):
         self._detach_from(flags, find)
 
     def attachDeviceFlags(self, xml, flags):
-        hold('hotplug')
+        simulation.hold('hotplug')
         super().attachDeviceFlags(xml, flags)
-        hold('hotplugged')
+        simulation.hold('hotplugged')
 
     def createWithFlags(self, flags):
-        hold('start')
+        simulation.hold('start')
         super().createWithFlags(flags)
 
     def resume(self):
@@ -90,14 +86,23 @@ class Domain(libvirt_nics.Domain):
         self.saved = None
 
     def migrateToURI3(self, dconnuri, params, flags):
-        hold('copy')
+        """The job is libvirtd's, and goes on if nova-compute dies."""
+        self._is_aborted = False
+        simulation.spawn(simulation.CONTROLLER, simulation.request(),
+                         self._migrate, dconnuri, params, flags).wait()
+
+    def _migrate(self, dconnuri, params, flags):
+        simulation.hold('copy')
         # Else the order of threads decides which poll of Nova's sees the end.
         eventlet.sleep(0.2)
         self._require_running()
-        if simulation.request().verb == 'failed-migrate':
+        if self._is_aborted or simulation.request().verb == 'failed-migrate':
             self.fail_job()
         else:
             super().migrateToURI3(dconnuri, params, flags)
+
+    def abortJob(self):
+        self._is_aborted = True
 
     def jobStats(self, flags=0):
         """Tell of a failure once, or each later migration fails too."""

@@ -23,17 +23,27 @@ TRIPS = (
     ('kill', 'evacuate', 'restart'), ('destroy',))
 # Where a request can be held: all are calls that stock Nova makes too.
 GATES = {'attach': ('bind', 'bound', 'plug', 'hotplug', 'hotplugged'),
-         'detach': ('bound',), 'migrate': ('plug', 'copy'),
-         **dict.fromkeys(('reboot', 'start', 'resume', 'rescue', 'resize',
-                          'unshelve', 'rebuild'), ('plug', 'start'))}
-_GATE = r'( (bind|bound|plug|hotplug|hotplugged|start|copy):\d{1,4})?'
+         'detach': ('bound',),
+         'migrate': ('bound', 'plug', 'copy', 'copy', 'activate', 'activated'),
+         **dict.fromkeys(('resize', 'unshelve'), ('bound', 'plug', 'start')),
+         **dict.fromkeys(('reboot', 'start', 'resume', 'rescue', 'rebuild'),
+                         ('plug', 'start'))}
+_GATE = r'( (%s):\d{1,4})?' % '|'.join(sum(GATES.values(), ()))
 _STEP = re.compile('|'.join((
     r'(%s) [st]%s' % ('|'.join(sum(TRIPS, ())), _GATE),
     r'(attach|detach) [st] [khjvamnqw]' + _GATE,
-    r'(delete|delete-silently) [khjvamnqw]', r'(refresh|audit|strand) [st]',
+    r'(delete|delete-silently) [khjvamnqw]',
+    r'(refresh|audit|forget|heal|kill-other) [st]',
     r'guest [st] (quick|slow|late|deaf)', r'(wait|restore) \d{1,4}',
     r'(fail|hang) (neutron|placement|database) \d{1,4}',
-    r'(forget|heal) [st]', r'recover|revert|apply')))
+    r'crash neutron \d{1,4}', r'share|recover|revert|apply')))
+# In each of these, release 3.0 ended worse than stock Nova.
+SET = {
+    'a migration that libvirt finishes alone is tried again':
+        'migrate s copy:4; kill s; wait 10; restart s; migrate s',
+    'Neutron fails after it has bound a port that Nova made':
+        'attach s n bound:4; fail neutron 5; wait 10; refresh s; destroy s',
+}
 
 
 def parse(text):
@@ -54,6 +64,9 @@ class _Author:
         self._main = self._pick('sst')
         self._detached = []
         self._used = set()
+        # Three histories in five neither delete a port nor restore Neutron.
+        self._loses_ports = seed % 5 in (1, 3)
+        self._spare = SPARE if self._loses_ports else SPARE.replace('m', 'n')
 
     def _maybe(self, chance):
         return self._random.random() < chance
@@ -76,6 +89,9 @@ class _Author:
                 self._pick(GATES[verb]), self._pick((4, 7, 25))),)
         return ' '.join((verb, *words))
 
+    def _stalled(self, verb, *words):
+        return ' '.join((verb, *words, self._pick(GATES[verb]) + ':7'))
+
     def _mood(self, server, chance):
         moods = ('slow', 'late', 'deaf', 'deaf', 'quick')
         return ['guest %s %s' % (server, self._pick(moods))] * self._maybe(
@@ -90,12 +106,17 @@ class _Author:
 
     def attach(self):
         server = self._server()
-        port = self._pick([*SPARE, *self._detached * 3])
+        port = self._pick([*self._spare, *self._detached * 3])
         self._ports[server].append(port)
-        frees_the_mac = [*self._mood('s', 0.7), self._delete('h')]
-        return [*frees_the_mac * (port == 'm'),
-                self._ask('attach', server, port),
-                *[self._delete(port)] * self._maybe(0.4)]
+        steps = [self._ask('attach', server, port)]
+        if port == 'm':
+            steps[:0] = [*self._mood('s', 0.7), self._delete('h')]
+        return steps
+
+    def race(self):
+        *before, attach = self.attach()
+        _verb, server, port, *_gate = attach.split()
+        return [*before, *self._mood(server, 0.3), attach, self._delete(port)]
 
     def detach(self):
         server = self._server()
@@ -116,13 +137,38 @@ class _Author:
 
     def hindered_move(self):
         server = self._server()
-        stalled = 'attach %s %s %s:7' % (
-            server, self._pick(SPARE), self._pick(GATES['attach']))
         return self._pick((
-            ['strand ' + server, 'migrate ' + server],
             ['failed-migrate t', 'migrate t'],
-            [stalled, 'resize ' + server, 'wait 10',
+            [self._stalled('attach', server, self._pick(self._spare)),
+             'resize ' + server, 'wait 10',
              self._pick(('confirm ', 'revert-resize ')) + server]))
+
+    def _death(self, server, *victims):
+        """A service dies, and is back in ten seconds or so."""
+        victim = self._pick(victims)
+        if victim in ('crash', 'fail'):
+            return ['%s neutron 5' % victim, 'wait 10']
+        return ['%s %s' % (victim, server), 'wait 10', 'restart ' + server]
+
+    def death_in_attach(self):
+        server, port = self._server(), self._pick(self._spare)
+        self._ports[server].append(port)
+        return [
+            self._stalled('attach', server, port),
+            *self._death(server, 'kill', 'crash', 'fail'),
+            *[self._pick(('refresh ', 'heal ')) + server] * self._maybe(0.5),
+            self._pick(('attach %s %s' % (server, port),
+                        'detach %s %s' % (server, port), 'destroy ' + server))]
+
+    def death_in_move(self):
+        server = self._server()
+        verb = self._pick(('migrate', 'migrate', 'migrate', 'resize',
+                           'unshelve'))
+        return [
+            *['shelve ' + server] * (verb == 'unshelve'),
+            self._stalled(verb, server),
+            *self._death(server, 'kill', 'kill', 'kill-other', 'crash'),
+            '%s %s' % (verb, server)]
 
     def contested_port(self):
         port = self._pick('aqw')
@@ -150,18 +196,25 @@ class _Author:
     def upgrade(self):
         if not self._is_first('revert'):
             return []
-        return ['revert', *self.episode(self.trip, self.attach, self.delete),
-                'apply']
+        return ['revert', *self.episode(
+            self.trip, self.attach, *[self.delete] * self._loses_ports),
+            'apply']
 
     def chore(self):
         verb = self._pick(('restart', 'restart', 'refresh', 'audit'))
         return ['%s %s' % (verb, self._server()), *self._wait(0.3)]
 
+    def _losses(self):
+        if not self._loses_ports:
+            return ()
+        return self.race, self.race, self.delete, self.delete, self.restore
+
     def episode(self, *kinds):
         steps = self._pick(kinds or (
-            self.attach, self.attach, self.detach, self.delete, self.trip,
-            self.trip, self.outage, self.outage, self.restore, self.upgrade,
-            self.chore, self.hindered_move, self.contested_port))()
+            self.attach, self.attach, self.detach, self.trip, self.trip,
+            self.outage, self.outage, self.upgrade, self.chore,
+            self.hindered_move, self.contested_port, self.death_in_attach,
+            self.death_in_move, *self._losses()))()
         if len(steps) > 1 and self._maybe(0.35):
             middle = self._random.randrange(1, len(steps))
             steps[middle:middle] = self.episode()
@@ -172,15 +225,18 @@ class _Author:
         def anything():
             return self.episode() if self._maybe(0.5) else []
 
-        steps = [*anything(), *self.episode(
-            self.attach, self.detach, self.detach, self.delete, self.delete,
-            self.restore), *anything(), *self.episode(self.trip), *anything()]
+        befalls = self._losses() or (
+            self.attach, self.detach, self.contested_port, self.hindered_move,
+            self.death_in_attach, self.death_in_attach, self.death_in_move,
+            self.death_in_move)
+        steps = [*anything(), *self.episode(*befalls), *anything(),
+                 *self.episode(self.trip), *anything()]
         # An outage tells most right before an event, or behind a request.
         moments = [index + (':' in step) for index, step in enumerate(steps)
                    if step.startswith('delete ') or ':' in step]
         if moments and self._maybe(0.3):
             steps.insert(self._pick(moments), *self.outage())
-        return steps
+        return ['share'] * self._maybe(0.3) + steps
 
 
 def generate(seed):

@@ -1,23 +1,11 @@
 # SPDX-License-Identifier: Apache-2.0
 
-"""See what each port has, without a call that Nova's threads could notice."""
+"""Sum up each server and what each port has, for harms.py."""
 
 from oslo_serialization import jsonutils
-from placement import db_api as placement_db
 
-from nova import context
-from nova.db.main import api as db
-
-# Each port's bandwidth is one digit of its server's allocation.
-KBPS = {'q': 1, 'v': 10, 'w': 100}
-
-
-def _reader(engine):
-    """The database is in memory, so it has one connection for all."""
-    pooled = engine.raw_connection()
-    connection = pooled.driver_connection
-    pooled.close()
-    return lambda query, *values: connection.execute(query, values).fetchall()
+from tests.judge import disks
+from tests.judge import neutron as neutrons
 
 
 def _has_nic(definition, port):
@@ -31,11 +19,9 @@ def _has_nic(definition, port):
 
 class Observer:
 
-    def __init__(self, play):
-        self._play = play
-        self._nova = _reader(
-            db.get_engine(context=context.get_admin_context()))
-        self._placement = _reader(placement_db.get_placement_engine())
+    def __init__(self, cloud, facts):
+        self._cloud, self._neutron = cloud, cloud.neutron
+        self._nova, self._placement = facts.nova.query, facts.placement.query
 
     def server(self, uuid):
         (state, task, host, deleted), = self._nova(
@@ -46,12 +32,12 @@ class Observer:
         return {'state': state, 'task': task, 'host': host}
 
     def _parts(self, uuid, host, name, port):
-        neutron, nova = self._play.neutron, self._nova
+        neutron, nova = self._neutron, self._nova
         found = neutron._ports.get(port['id'], {})
         yield 'owner', found.get('device_id') == uuid
         yield 'binding', found.get('device_id') == uuid and any(
             binding['host'] == host and binding['status'] == 'ACTIVE'
-            for binding in neutron._port_bindings.get(port['id'], {}).values())
+            for binding in neutron.bindings(port['id']).values())
         yield 'cache entry', nova(
             'SELECT 1 FROM instance_info_caches WHERE instance_uuid = ? AND '
             'instr(network_info, ?)', uuid, '"id": "%s"' % port['id'])
@@ -66,25 +52,50 @@ class Observer:
             for request in jsonutils.loads(text or '[]')
             if request['request_id'] == request_id)
         # The first three classes are those of CPU, memory and disk.
-        yield 'allocation', name in KBPS and any(
-            used // KBPS[name] % 10 for used, in self._placement(
+        yield 'allocation', name in neutrons.KBPS and any(
+            used // neutrons.KBPS[name] % 10 for used, in self._placement(
                 'SELECT used FROM allocations WHERE consumer_id = ? AND '
                 'resource_class_id > 2', uuid))
-        connection = self._play.cloud.hypervisors.hosts.get(host)
+        connection = self._cloud.hypervisors.hosts.get(host)
         for domain in connection._vms.values() if connection else ():
             if domain.UUIDString() == uuid:
                 yield 'plug', port['id'] in connection.plugs
                 yield 'NIC', _has_nic(domain.live or domain.saved, port)
                 yield 'persistent NIC', _has_nic(domain.persistent, port)
 
+    def _guests(self):
+        return [domain for connection in self._cloud.hypervisors.hosts.values()
+                for domain in connection._vms.values()]
+
+    def is_in_a_guest(self, name):
+        return any(
+            _has_nic(definition, self._neutron.named[name])
+            for domain in self._guests()
+            for definition in (domain.live, domain.persistent, domain.saved))
+
+    def _belongings(self, uuid):
+        """Name what the server has on any host."""
+        if any(uuid in folder for host in self._cloud.hypervisors.hosts
+               for folder in disks.on(host)):
+            yield 'disk'
+        for domain in self._guests():
+            if domain.UUIDString() == uuid:
+                yield 'guest'
+                if domain.live:
+                    yield 'running guest'
+
     def look(self):
-        servers = {name: self.server(uuid)
-                   for name, uuid in self._play.servers.items()}
-        missing = [name for name, port in self._play.ports.items()
-                   if port['id'] not in self._play.neutron._ports]
-        return {'servers': servers, 'missing': missing, 'ports': {
-            '%s %s' % (server, name): [part for part, is_there in self._parts(
-                uuid, servers[server]['host'], name, port) if is_there]
-            for server, uuid in self._play.servers.items()
-            for name, port in self._play.ports.items()
-            if servers[server]['state'] != 'deleted'}}
+        uuids, ports = self._cloud.servers, self._neutron.named
+        servers = {name: self.server(uuid) for name, uuid in uuids.items()}
+        return {
+            'servers': servers,
+            'belongings': {name: list(self._belongings(uuid))
+                           for name, uuid in uuids.items()},
+            'missing': [name for name in ports
+                        if not self._neutron.find(name)],
+            'ports': {server: {
+                name: [part for part, is_there in self._parts(
+                    uuid, servers[server]['host'], name, port) if is_there]
+                for name, port in ports.items()
+                if servers[server]['state'] != 'deleted'}
+                for server, uuid in uuids.items()}}

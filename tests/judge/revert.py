@@ -56,6 +56,13 @@ def differences(stock):
                 yield owner, name, function
 
 
+def added_methods(stock, cls):
+    """Return the class's attributes that are no method of it on stock."""
+    path = pathlib.Path(stock, *cls.__module__.split('.')).with_suffix('.py')
+    return set(vars(cls)) - {
+        name for owner, name in _functions(path) if owner == cls.__name__}
+
+
 def swap(functions):
     """Put these functions in place. Return those that they replace."""
     former = [(owner, name, vars(owner).get(name))

@@ -7,14 +7,18 @@ next timer. So a run is repeatable, and a request lasts as long as its waits.
 Only libraries are patched: Nova's threads, locks and timeouts are its own.
 """
 
+import collections
 import contextlib
 import copy
 import datetime
 import queue
+import random
+import sys
 import threading
 import time
 import types
 from unittest import mock
+import uuid
 
 import eventlet
 from eventlet import hubs
@@ -28,6 +32,7 @@ EPOCH = 1900000000
 _now = 0.0
 # For each topic and host, the process that listens and its dispatcher.
 _listeners = {}
+_uuid_counts = collections.Counter()
 
 
 class Process:
@@ -52,6 +57,19 @@ def process():
 def request():
     """Return the user's request that this thread stems from, if any."""
     return getattr(greenlet.getcurrent(), 'request', None)
+
+
+def request_of(context):
+    """The same, unless the thread now works under a context of its own."""
+    if request() and request().id == context.request_id:
+        return request()
+    return None
+
+
+def hold(gate):
+    """Wait here, if this thread's request is to be held at this gate."""
+    if request():
+        request().pass_gate(gate)
 
 
 def spawn(process, request, function, *args):
@@ -95,7 +113,6 @@ def _lock(real, name, *args, **kwargs):
     asked = now()
     with real('%s-%s' % (id(process()), name), *args, **kwargs) as lock:
         if request() and now() > asked:
-            request().waited_for_lock(name, now() - asked)
             # The thread that let go does all that it can before this one runs.
             time.sleep(0.001)
         yield lock
@@ -148,7 +165,20 @@ def _send(transport, target, ctxt, message, wait_for_reply=None, timeout=None,
     return answer
 
 
+def _uuid4():
+    """Give each function its own series, which a patch's ids do not shift."""
+    frame = sys._getframe(1)
+    while 'oslo_utils' in frame.f_code.co_filename:
+        frame = frame.f_back
+    caller = frame.f_code.co_name
+    _uuid_counts[caller] += 1
+    series = random.Random('%s %d' % (caller, _uuid_counts[caller]))
+    return uuid.UUID(int=series.getrandbits(128), version=4)
+
+
 def install():
+    uuid.uuid4 = _uuid4
+    random.seed(0)
     time.time = lambda: EPOCH + _now
     hub = hubs.get_hub()
     hub.clock = time.monotonic = timeutils.now = now

@@ -2,169 +2,178 @@
 
 import unittest
 
-from tests.judge import histories
+from tests.judge import price
 from tests.judge import verdict
 
-WHOLE = ['NIC', 'plug', 'owner']
+WHOLE = ['NIC', 'plug', 'owner', 'cache entry']
+DELETED_EARLY = {'went_missing': 0.1, 'deleted': {'b': 0.1}}
 
 
-def record(parts=WHOLE, state='active', step='reboot s', port=None,
-           then='wait 1', deleted=(), missing=(), calls=0, **outcome):
-    """A request at second 0 that is over at once, and one more step."""
+def look(number, step='wait 0', state='active', facts=(), missing=(),
+         belongings=('disk', 'guest'), **ports):
+    """Steps take three seconds. Server s has the ports a and v."""
     return {
-        'deleted': dict(deleted), 'calls': calls,
-        'requests': [{
-            'step': step, 'server': 's', 'port': port, 'start': 0, 'end': 0.25,
-            'refused': False, 'error': None, 'own_lock': 0, 'state': 'active',
-            **outcome}],
-        'looks': [
-            {'since': 0, 'time': 3, 'after': step, 'ports': {'s a': WHOLE},
-             'servers': {'s': {'state': 'active'}}, 'missing': []},
-            {'since': 3, 'time': 6, 'after': then, 'ports': {'s a': parts},
-             'servers': {'s': {'state': state}}, 'missing': missing}]}
+        'after': step, 'since': 3 * number, 'time': 3 * number + 3,
+        'changes': dict(facts), 'missing': missing,
+        'servers': {'s': {'state': state}}, 'belongings': {'s': belongings},
+        'ports': {'s': {'a': WHOLE, 'v': WHOLE, **ports}}}
 
 
-class VerdictTest(unittest.TestCase):
+def request(step='reboot s', start=3, end=3.25, **outcome):
+    verb, server, port = [*step.split(), None][:3]
+    return {'step': step, 'verb': verb, 'server': server, 'port': port,
+            'start': start, 'end': end, 'refused': False, 'error': None,
+            'state': 'active', **outcome}
 
-    def check(self, kind, both=(), stock=(), **patched):
-        self.assertEqual(kind, verdict.judge(
-            record(**dict(both), **dict(stock)),
-            record(**dict(both), **patched)).kind)
+
+def record(*parts, **fields):
+    """Build a record of four looks, from the looks and requests that count."""
+    looks = [look(number) for number in range(4)]
+    for part in parts:
+        if 'since' in part:
+            looks[part['since'] // 3] = part
+    return {'looks': looks, 'deleted': {}, 'went_missing': None, 'calls': 0,
+            'requests': [part for part in parts if 'verb' in part],
+            'hindered_reads': [], 'releases': [], **fields}
+
+
+class EqualityTest(unittest.TestCase):
+
+    def test_equal(self):
+        run = record(look(1, facts={'disks': '[]'}))
+        self.assertEqual('equal', verdict.compare(run, run).outcome)
+
+    def test_any_difference_fails_though_it_does_not_last(self):
+        stock = record(look(0, facts={'VF': 'claimed'}), look(1, 'migrate s'))
+        patched = record(look(0, facts={'VF': 'claimed'}),
+                         look(1, 'migrate s', facts={'VF': None}),
+                         look(2, facts={'VF': 'claimed'}))
+        for runs in (stock, patched), (patched, stock):
+            self.assertRegex(verdict.compare(*runs).reason,
+                             r'(?s)after "migrate s".*VF.*claimed')
+
+    def test_equality_holds_until_a_port_goes_missing(self):
+        for moment, outcome in (7, 'failed (differs)'), (4, 'no harm'):
+            self.assertEqual(outcome, verdict.compare(
+                record(went_missing=moment),
+                record(look(1, facts={'row': '1'}))).outcome)
+
+    def test_port_that_only_the_patch_deletes_is_no_way_out(self):
+        self.assertTrue(verdict.compare(record(), record(
+            look(1, facts={'port': 'x'}), went_missing=1)).has_failed)
+
+    def test_polling(self):
+        self.assertEqual('failed (polls)', verdict.compare(
+            record(), record(calls=100)).outcome)
+
+
+class OutageTest(unittest.TestCase):
+
+    READ = [1, 'req-1', 'show_port']
+
+    def judge(self, stock_reads, patched_reads, is_the_cause):
+        def play(reads, differs):
+            return lambda steps, spared: record(
+                look(1, facts={'x': 'y'} if differs(spared) else {}),
+                hindered_reads=[read for read in reads if read not in spared])
+
+        return verdict.judge(
+            ['hang neutron 5'], play(stock_reads, lambda spared: False),
+            play(patched_reads, lambda spared: not (spared and is_the_cause)))
+
+    def test_read_that_either_side_makes_alone_is_excepted(self):
+        for reads in ([], [self.READ]), ([self.READ], []):
+            self.assertEqual('equal, ' + verdict.OUTAGE,
+                             self.judge(*reads, is_the_cause=True).outcome)
+
+    def test_read_that_is_not_the_cause_excuses_nothing(self):
+        self.assertTrue(self.judge([], [self.READ], False).has_failed)
+
+    def test_read_that_both_sides_make_excuses_nothing(self):
+        self.assertTrue(self.judge([self.READ], [self.READ], True).has_failed)
+
+
+class MissingPortTest(unittest.TestCase):
+
+    def check(self, outcome, stock, patched, variants=(), **fields):
+        fields = {**DELETED_EARLY, **fields}
+        self.assertEqual(outcome, verdict.compare(
+            record(*stock, **fields), record(*patched, **fields),
+            variants).outcome)
 
     def test_each_harm(self):
-        self.check('same')
-        self.check('lost', parts=['NIC', 'owner'])
-        self.check('failed', error='boom')
-        self.check('error', state='error')
-        self.check('waited', end=2)
-        self.check('polls', calls=100)
-        self.check('kept', {'deleted': {'a': 1}}, {'parts': []})
+        self.check('no harm', [], [])
+        self.check('failed (lost)', [], [look(1, a=['NIC', 'owner'])])
+        self.check('failed (lost)', [], [look(1, belongings=['guest'])])
+        self.check('failed (error)', [], [look(1, state='error')])
+        self.check('failed (failed)', [request()], [request(error='x')])
+        self.check('failed (waited)', [request()], [request(end=5)])
+        self.check('failed (kept)', [look(1, b=[])], [look(1, b=WHOLE)])
 
-    def test_better_is_no_harm(self):
-        self.check('parted', stock={'error': 'boom'})
-        self.check('parted', stock={'end': 2})
-        self.check('parted', stock={'deleted': {'b': 0.1}}, end=2)
-        self.check('waited', stock={'deleted': {'n': 0.1}}, end=2)
-        self.check('parted', parts=[*WHOLE, 'cache entry'])
-        self.check('parted', {'error': 'x'}, {'refused': True}, end=0.5)
-        self.check('same', {'deleted': {'a': 1}}, parts=[])
+    def test_better(self):
+        self.check('did better', [request(error='x')], [request()])
+        self.check('did better', [request(end=5)], [request()])
+        self.check('no harm', [look(1, b=WHOLE)], [look(1, b=[])])
 
-    def test_move_that_only_a_stranded_binding_stopped(self):
-        for kind, step, start in (
-            ('parted', 'strand s', 4), ('parted', 'strand s', 2),
-            ('error', 'wait 1', 4),
+    def test_better_hides_no_lasting_loss(self):
+        for loss in {'a': []}, {'belongings': []}:
+            self.check('failed (lost)', [request(error='x')],
+                       [request(), look(3, **loss)])
+
+    def test_later_error_must_be_one_that_stock_can_have(self):
+        stock = [request(error='x', refused=True)]
+        error = request(error='y', state='error')
+        other = record(request(error='z', state='error'))
+        self.check('failed (error)', stock, [error], [other])
+        self.check('did better, then an ERROR that stock can have too',
+                   stock, [error], [other, record(error)])
+
+    def test_answer_about_a_deleted_port_is_no_harm_and_hides_none(self):
+        stock = [request('attach s b')]
+        patched = [request('attach s b', end=63, error='timeout')]
+        self.check('no harm', stock, patched)
+        self.check('failed (lost)', stock, [*patched, look(2, a=[])])
+
+    def test_lost_port_is_dead_only_once_its_user_has_detached_it(self):
+        detach = request('detach s a', error='x')
+        rest, gone = (look(1, missing=['a'], a=parts)
+                      for parts in (['cache entry'], []))
+        self.check('no harm', [detach, rest], [detach, gone])
+        self.check('failed (lost)', [rest], [gone])
+
+    def overtake(self, outcome, harm, attach_end=9, deleted=1, left=WHOLE):
+        """Port b is deleted in its attach, and a migration begins at 3."""
+        attach = request('attach s b', start=0, end=attach_end)
+        patched = [attach, look(0, b=left), harm]
+        if 'verb' not in harm:
+            patched.append(request('migrate s'))
+        self.check(outcome, [attach, request('migrate s')], patched,
+                   deleted={'b': deleted})
+
+    def test_price_of_overtaking(self):
+        paid = 'paid the price (%s)' % price.OVERTAKEN
+        failure = request('migrate s', error='x')
+        self.overtake(paid, failure)
+        self.overtake(paid, look(1, v=[]))
+        self.overtake('failed (failed)', failure, attach_end=2)
+        self.overtake('failed (failed)', failure, deleted=-1)
+        self.overtake('failed (failed)', failure, left=['row'])
+        self.overtake('failed (lost)', look(1, a=[]))
+        self.overtake('failed (lost)', look(2, v=[]))
+
+    def test_price_of_a_restore_only_during_the_attach(self):
+        for end, outcome in (
+            (4, 'paid the price (%s)' % price.LOST_IN_ATTACH),
+            (2, 'failed (lost)'),
         ):
-            twins = [record(step='migrate s', then=step, start=start, **end)
-                     for end in ({'end': 4.25, 'error': 'NoValidHost'},
-                                 {'end': 9, 'error': 'left error'})]
-            twins[1]['requests'][0]['state'] = 'error'
-            self.assertEqual(kind, verdict.judge(
-                *twins, variants=twins[1:]).kind.split(',')[0])
+            attach = request('attach s a', start=0, end=end)
+            self.check(outcome, *(
+                [attach, look(1, 'restore 40', missing=['a'], a=parts)]
+                for parts in (WHOLE, [])))
 
-    def test_error_after_a_parting_must_be_one_that_stock_can_have(self):
-        stock = record(error='x', refused=True)
-        patched, later = record(error='y'), record(error='y', start=3)
-        for run in patched, later:
-            run['requests'][0]['state'] = 'error'
-        self.assertEqual(
-            'error', verdict.judge(stock, patched, [stock, later]).kind)
-        self.assertIn(
-            'parted', verdict.judge(stock, patched, [stock, patched]).kind)
-        patched['requests'][0]['port'] = 'a'
-        self.assertEqual('parted', verdict.judge(stock, patched).kind)
-
-    def test_better_does_not_hide_a_loss(self):
-        self.check('lost', stock={'error': 'boom'}, parts=[])
-        self.check('lost', {'then': 'revert-resize s'}, {'error': 'x'},
-                   parts=[])
-        self.check('polls', stock={'error': 'boom'}, calls=100)
-
-    def test_own_lock(self):
-        self.check('parted', end=2, own_lock=1.75)
-        self.check('failed', end=2, own_lock=1.75, error='x')
-
-    def test_a_failed_detach_may_not_be_finished_later(self):
-        self.check('lost', {'step': 'detach s a', 'port': 'a', 'error': 'x'},
-                   parts=[])
-
-    def test_port_is_dead_once_it_is_both_detached_and_missing(self):
-        detach = {'step': 'detach s a', 'port': 'a', 'error': 'x'}
-        failed = {'parts': ['cache entry', 'row']}
-        self.check('same', dict(detach, missing=['a']), failed, parts=[])
-        self.check('lost', detach, failed, parts=[])
-        self.check('lost', dict(detach, missing=['a']), parts=[])
-        self.check('lost', {'missing': ['a']}, failed, parts=[])
-
-    def test_what_outlasts_a_detach_is_a_leftover(self):
-        stale = {'parts': ['cache entry']}
-        self.check('same', {'step': 'detach s a', 'port': 'a'}, stale,
-                   parts=[])
-        self.check('lost', stock=stale, parts=[])
-
-    def test_emptied_cache_is_excused_only_during_an_event(self):
-        cached = {'parts': [*WHOLE, 'cache entry']}
-        forget, event = {'then': 'forget s'}, {'deleted': {'b': 1}}
-        self.check('excused', {**forget, **event}, cached)
-        self.check('lost', forget, cached)
-        self.check('lost', event, cached)
-
-    def test_plug_with_no_nic_is_a_leftover(self):
-        self.check('same', stock={'parts': ['owner', 'plug']}, parts=['owner'])
-        self.check('lost', parts=['NIC', 'owner'])
-
-    def test_hang_is_excused_only_for_an_attach_that_stock_ends_in_it(self):
-        hang = {'step': 'attach s a', 'port': 'a', 'then': 'hang neutron 9'}
-        self.check('excused', hang, {'end': 4}, end=13)
-        self.check('waited', hang, {'end': 2}, end=13)
-        self.check('waited', dict(hang, step='detach s a'), {'end': 4}, end=13)
-
-    def check_lock(self, kind, step='migrate s', deleted=1, attach_end=9,
-                   first='delete b', left=WHOLE, lost=None, **outcome):
-        """Port b is deleted in its attach, and a request follows at 3."""
-        twins = [record(step=step, start=3, end=4, deleted={'b': deleted},
-                        **each) for each in ({}, outcome)]
-        for twin, dead in zip(twins, ([], left)):
-            twin['looks'][0].update(after=first, ports={'s b': dead})
-            twin['looks'][1]['ports'] = {
-                's ' + port: WHOLE for port in 'av'
-                if port != lost or twin is twins[0]}
-            twin['requests'].append(dict(
-                record(step='attach s b', port='b')['requests'][0],
-                end=attach_end))
-        self.assertEqual(kind, verdict.judge(*twins).kind)
-
-    def test_move_is_excused_only_if_the_lock_held_a_deleted_port_back(self):
-        self.check_lock('excused', error='x')
-        self.check_lock('excused', error='x', attach_end=2, first='guest s')
-        self.check_lock(
-            'failed', error='x', attach_end=2, first='guest s quick')
-        self.check_lock('failed', error='x', left=['row'])
-        self.check_lock('failed', error='x', deleted=-1, left=['cache entry'])
-        self.check_lock('failed', error='x', step='reboot s')
-
-    def test_lock_excuses_the_loss_of_a_vf_only_and_only_in_a_move(self):
-        self.check_lock('excused', lost='v')
-        self.check_lock('lost', lost='a')
-        self.check_lock('lost', lost='v', step='reboot s', first='guest s')
-
-    def test_restore_is_excused_only_just_after_the_attach(self):
-        attach = {'step': 'attach s a', 'port': 'a', 'then': 'restore 40'}
-        self.check('lost', attach, parts=[])
-        attach['missing'] = ['a']
-        self.check('excused', attach, parts=[])
-        self.check('lost', dict(attach, start=-30, end=-29), parts=[])
-
-
-class HistoryTest(unittest.TestCase):
-
-    def test_every_history_can_be_replayed(self):
-        for steps in map(histories.generate, range(300)):
-            self.assertEqual(steps, histories.parse('; '.join(steps)))
-
-    def test_bad_step(self):
-        self.assertRaises(ValueError, histories.parse, 'reboot s; attach s')
-
-    def test_shrink(self):
-        steps = ['wait 1'] * 5 + ['attach s a plug:4', 'stop s', 'delete a']
-        self.assertEqual(['attach s a', 'delete a'], histories.shrink(
-            steps, lambda some: sum('a' in s.split() for s in some) == 2))
+    def test_price_of_a_release_only_if_it_was_in_flight(self):
+        for start, outcome in ((2, 'paid the price (%s)' % price.RELEASE),
+                               (3.1, 'failed (failed)')):
+            self.check(outcome, [request('migrate s')],
+                       [request('migrate s', error='x')],
+                       releases=[{'server': 's', 'start': start, 'end': 5}])

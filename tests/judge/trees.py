@@ -3,6 +3,7 @@
 """Build the Novas of a checkout, and have a worker in each play histories."""
 
 import contextlib
+import gzip
 import hashlib
 import json
 import os
@@ -17,7 +18,7 @@ from tools import workers
 FOLDER = suites.TREES / 'judge'
 # The parts of the judge that have no bearing on a record.
 _READERS = (
-    '__main__', 'excuses', 'histories', 'trees', 'verdict', 'test_verdict')
+    '__main__', 'equality', 'harms', 'histories', 'price', 'trees', 'verdict')
 
 
 def _digest(paths):
@@ -32,7 +33,8 @@ def _build(checkout, kind):
     """Have the checkout's own code make the tree, unless it is up to date."""
     root = FOLDER / hashlib.sha256(bytes(checkout)).hexdigest()[:8] / kind
     stamp, source = root / 'built-from', _digest(
-        [*checkout.glob('nova/**/*'), *checkout.glob('vifguard/**/*')])
+        path for folder in ('nova', 'series', 'vifguard')
+        for path in checkout.glob(folder + '/**/*'))
     if not (stamp.exists() and stamp.read_text() == source):
         subprocess.run(
             [sys.executable, '-m', 'tools.tree', root,
@@ -46,15 +48,18 @@ class Tree(contextlib.ExitStack):
 
     def __init__(self, checkout, kind, fresh=False, log=False):
         super().__init__()
-        self._root = _build(checkout, kind)
+        self.kind, self._root = kind, _build(checkout, kind)
         self._arguments = [_build(checkout, 'stock'), *['--log'] * log]
-        self._fresh, self._worker = fresh or log, None
+        self._worker = None
         tests = self._root / 'nova/tests'
         self._records = FOLDER / 'records' / _digest([
             *(path for path in self._root.glob('nova/**/*.py')
               if tests not in path.parents), *tests.glob('fixtures/*.py'),
             *(path for path in pathlib.Path(__file__).parent.glob('*.py')
-              if path.stem not in _READERS)])
+              if path.stem not in _READERS and 'test_' not in path.stem)])
+        if fresh or log:
+            self._records = pathlib.Path(
+                self.enter_context(tempfile.TemporaryDirectory()))
         self._records.mkdir(parents=True, exist_ok=True)
 
     def _start(self):
@@ -66,19 +71,18 @@ class Tree(contextlib.ExitStack):
             cwd=folder, env=dict(workers.environment(self._root),
                                  PYTHONHASHSEED='0', TMPDIR=folder)))
 
-    def play(self, steps):
-        text = json.dumps(steps)
+    def play(self, steps, spared_reads=()):
+        text = json.dumps({'steps': steps, 'spared_reads': spared_reads})
         kept = self._records / hashlib.sha256(text.encode()).hexdigest()[:24]
-        if kept.exists() and not self._fresh:
-            return json.loads(kept.read_text())
+        if kept.exists():
+            return json.loads(gzip.decompress(kept.read_bytes()))
         self._worker = self._worker or self._start()
         print(text, file=self._worker.stdin, flush=True)
         record = self._worker.stdout.readline()
         if not record:
             raise ChildProcessError(
                 'The judge itself failed on: ' + '; '.join(steps))
-        if not self._fresh:
-            draft = kept.with_suffix('.%d' % os.getpid())
-            draft.write_text(record)
-            draft.rename(kept)
+        draft = kept.with_suffix('.%d' % os.getpid())
+        draft.write_bytes(gzip.compress(record.encode(), 3))
+        draft.rename(kept)
         return json.loads(record)

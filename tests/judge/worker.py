@@ -2,7 +2,8 @@
 
 """Set the cloud up in the Nova that is on the path, and fork per history.
 
-Each line of input is a history, and each line of output is its record.
+Each line of input has the arguments of Play.run(), and each line of output is
+the record that it returns.
 """
 
 # First, as it patches eventlet in.
@@ -12,18 +13,16 @@ import gc
 import json
 import logging
 import os
-import random
 import shutil
 import signal
 import sys
 import traceback
-import uuid
 import warnings
 
 from tests.judge import cloud as clouds
 from tests.judge import play as plays
 from tests.judge import simulation
-from tools.selection import speed
+from tests.judge import speed
 
 # Real seconds. Only a thread that spins can use them up.
 TIMEOUT = 300
@@ -41,7 +40,7 @@ def _log_to_stderr():
     logging.disable(logging.NOTSET)
 
 
-def _play_in_child(play, steps, output):
+def _play_in_child(play, job, output):
     shutil.copytree('.', '../saved')
     pid = os.fork()
     if not pid:
@@ -50,14 +49,14 @@ def _play_in_child(play, steps, output):
             signal.alarm(TIMEOUT)
             if '--log' in sys.argv:
                 _log_to_stderr()
-            print(json.dumps(play.run(steps)), file=output, flush=True)
+            print(json.dumps(play.run(**job)), file=output, flush=True)
             os._exit(0)
         finally:
             traceback.print_exc()
             os._exit(1)
     # Not os.waitpid(), during which eventlet would run the services.
     if os.waitid(os.P_PID, pid, os.WEXITED).si_status:
-        raise ChildProcessError(steps)
+        raise ChildProcessError(job)
     here = os.getcwd()
     shutil.rmtree(here)
     os.rename(os.path.join(os.path.dirname(here), 'saved'), here)
@@ -67,18 +66,15 @@ def _play_in_child(play, steps, output):
 def main():
     output, sys.stdout = sys.stdout, sys.stderr
     gc.disable()
-    ids = random.Random(0)
-    uuid.uuid4 = lambda: uuid.UUID(int=ids.getrandbits(128), version=4)
-    random.seed(0)
     simulation.install()
     speed.tune()
     logging.disable(logging.CRITICAL)
     os.mkdir('state')
     os.chdir('state')
-    cloud = clouds.Cloud('setUp')
+    cloud = clouds.Cloud(stock=sys.argv[1])
     cloud.setUp()
     warnings.simplefilter('ignore')
-    play = plays.Play(cloud, stock=sys.argv[1])
+    play = plays.Play(cloud)
     play.set_up()
     gc.freeze()
     for line in sys.stdin:
