@@ -3,8 +3,9 @@
 """Find what a missing port has made worse than it is on stock Nova.
 
 Here the patch is meant to differ, so the records cannot be equal. They are
-read in order of time, until the patched run does worse or better. After that
-the same steps meet different clouds, and only lasting harms are looked for.
+read in order of time, until the patched run does harm, or parts from stock by
+doing better or by failing at another moment. After that the same steps meet
+different clouds, and only lasting harms are looked for.
 """
 
 import dataclasses
@@ -24,7 +25,7 @@ CALLS_PER_PORT, CALLS_PER_MINUTE = 20, 1
 
 @dataclasses.dataclass
 class Finding:
-    """A harm, or else (of the kind 'better') the point where the runs part."""
+    """A harm, or else (of the kind 'parted') the point where the runs part."""
 
     kind: str
     time: float
@@ -130,7 +131,7 @@ class Comparison:
                 yield Finding('error', stock['time'], 'after "%s", %s is in '
                               'ERROR' % (stock['after'], server), server)
         if stock['servers'] != patched['servers']:
-            yield Finding('better', stock['time'])
+            yield Finding('parted', stock['time'])
         yield from self._losses_of_servers(stock, patched)
         yield from self._losses_of_ports(stock, patched)
         yield from self._dead_nics(stock, patched)
@@ -149,7 +150,7 @@ class Comparison:
 
         delay = patched['end'] - stock['end']
         if stock['refused'] and not patched['refused']:
-            yield Finding('better', stock['start'])
+            yield Finding('parted', stock['start'])
         elif patched['error'] and not stock['error']:
             yield harm('failed', 'fails: %s' % patched['error'])
         elif delay > INSTANT and not stock['error']:
@@ -157,7 +158,7 @@ class Comparison:
         elif _ends_in_error(patched) and stock['state'] != 'error':
             yield harm('error', 'ends in ERROR: %s' % patched['error'])
         elif abs(delay) > INSTANT or stock['error'] and not patched['error']:
-            yield Finding('better', stock['start'])
+            yield Finding('parted', stock['start'])
 
     def first(self):
         """Return the earliest finding, or None if the runs never part."""

@@ -111,8 +111,8 @@ class MissingPortTest(unittest.TestCase):
         self.check('failed (kept)', [look(1, b=[])], [look(1, b=WHOLE)])
 
     def test_better(self):
-        self.check('did better', [request(error='x')], [request()])
-        self.check('did better', [request(end=5)], [request()])
+        self.check('parted', [request(error='x')], [request()])
+        self.check('parted', [request(end=5)], [request()])
         self.check('no harm', [look(1, b=WHOLE)], [look(1, b=[])])
 
     def test_better_hides_no_lasting_loss(self):
@@ -125,7 +125,7 @@ class MissingPortTest(unittest.TestCase):
         error = request(error='y', state='error')
         other = record(request(error='z', state='error'))
         self.check('failed (error)', stock, [error], [other])
-        self.check('did better, then an ERROR that stock can have too',
+        self.check('parted, then an ERROR that stock can have too',
                    stock, [error], [other, record(error)])
 
     def test_answer_about_a_deleted_port_is_no_harm_and_hides_none(self):

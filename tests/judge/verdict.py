@@ -59,8 +59,8 @@ def compare(stock, patched, variants=()):
     first = comparison.first()
     if not first:
         return Verdict('no harm')
-    if first.kind == 'better':
-        return _after_parting(comparison, patched, variants, 'did better')
+    if first.kind == 'parted':
+        return _after_parting(comparison, patched, variants, 'parted')
     accepted = price.name(patched, first)
     if not accepted:
         return _failure(first)
