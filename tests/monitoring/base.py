@@ -18,7 +18,7 @@ OWNER = {
 class TestCase(base.CommandTestCase):
     def setUp(self):
         super().setUp()
-        self.run_on_nova('apply')
+        self.run_on_nova('apply', '--full')
         self.now = time.time()
         for file in self.root.rglob('*.py'):
             os.utime(file, (self.now - 9000, self.now - 9000))

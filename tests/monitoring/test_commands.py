@@ -5,7 +5,6 @@ import errno
 import io
 import json
 import os
-import re
 from unittest import mock
 
 import fixtures
@@ -15,7 +14,7 @@ from tests.monitoring import base
 from tests.patching import base as patching
 from vifguard.monitoring import approval
 from vifguard.monitoring import causes
-from vifguard import payload
+from vifguard.monitoring import status_file
 
 
 class PendingTest(base.TestCase):
@@ -31,6 +30,23 @@ class PendingTest(base.TestCase):
         self.assertIn('log', old['remedy'])
         self.assertIn('sweep --approve', young['remedy'])
         self.assertIn('2 attempts', self.on_host('pending')[0])
+
+    def test_slow_guest_needs_only_patience(self):
+        self.write_status(pending=[self.port('p1', 'server-busy')])
+        [port] = json.loads(self.on_host(
+            'pending', '--cause', 'server-busy', '-f', 'json')[0])
+        self.assertEqual(
+            'Wait for the operation, or the guest, to finish.', port['remedy'])
+
+    def test_says_when_a_port_hears_other_networks(self):
+        self.write_status(pending=[
+            self.port('p1', 'unproven', 900, wiring='untagged'),
+            self.port('p2', 'unproven', wiring='dead-vlan')])
+        leaking, safe = json.loads(self.on_host('pending', '-f', 'json')[0])
+        self.assertIn('audit --delete', leaking['remedy'])
+        self.assertNotIn('audit --delete', safe['remedy'])
+        self.assertEqual('dead-vlan', safe['wiring'])
+        self.assertIn('OVS port: dead-vlan', self.on_host('pending')[0])
 
     def test_nothing_waits(self):
         self.assertEqual(
@@ -135,11 +151,24 @@ class NamesStayTextTest(base.TestCase):
 
 class CausesTest(patching.TestCase):
     def test_each_cause_that_nova_gives_has_a_remedy(self):
-        plan = payload.path('nova/compute/interfaces/plan.py').read_text()
-        members = plan.partition('class Cause(')[2].partition('\n\n\n')[0]
-        self.assertEqual(
-            set(re.findall(r"^    [A-Z_]+ = '(.*)'$", members, re.M)),
-            set(causes.REMEDIES))
+        self.assertEqual(set(status_file.Cause), set(causes.REMEDIES))
+
+
+class DefaultInstallTest(base.TestCase):
+    def test_commands_of_the_collector_point_to_the_audit(self):
+        def assert_explained(*commands):
+            for command in commands:
+                err = self.on_host(*command, status=1)[1]
+                self.assertIn('"vifguard apply --full"', err)
+                self.assertIn('use "vifguard audit"', err)
+
+        need_service = ['pending'], ['sweep', '--now'], ['sweep', '--approve']
+        # A host that once had a full install.
+        self.write_status(stopped=True)
+        assert_explained(*need_service)
+        self.state = self.folder() / 'vifs/cmp1'
+        assert_explained(*need_service, ['ledger'], ['sweep', '--resume'])
+        self.assertIn('Only a full', self.on_host('sweep', '--hold')[1])
 
 
 class SweepTest(base.TestCase):
@@ -258,6 +287,17 @@ class SweepTest(base.TestCase):
         self.write_status(
             {'action': 'log'}, pending=[self.port('p1', 'unproven')])
         self.assertIn('only logs', self.sweep('--approve', 'p1', status=1))
+
+    def test_dry_run_works_while_an_approval_would_not(self):
+        ports = [self.port('p1', 'unproven', holds=['nic'])]
+        self.write_status({'action': 'log'}, pending=ports)
+        self.assertIn('loses its', self.sweep('--approve', 'p1', '--dry-run'))
+        self.write_status(pending=ports)
+        self.sweep('--hold')
+        said = self.sweep('--approve', 'p1', '--dry-run')
+        self.assertIn('loses its NIC', said)
+        self.assertIn('The sweep is held', said)
+        self.assertEqual(['hold'], list(self.requests()))
 
     def test_hold_before_the_first_start(self):
         state_path = self.folder()

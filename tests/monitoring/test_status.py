@@ -92,6 +92,7 @@ class StatusTest(base.TestCase):
         self.assertState('unknown', 'No nova-compute process')
         self.start('nova-compute')
         self.assertState('running', 'running the stable part')
+        self.assertIn('has no collector', self.status())
 
     def test_stopped_or_silent(self):
         self.write_status(stopped=True)
@@ -123,13 +124,14 @@ class StatusTest(base.TestCase):
         self.write_status(
             {'held': True, 'last': self.last_sweep(5, 'No \x1b[2J answer')},
             counters={'sweeps': 3, 'not a name': 1},
-            pending=[self.port('p1', 'limit', 50), self.port('p2', 'limit'),
+            pending=[self.port('p1', 'limit', 50, wiring='untagged'),
+                     self.port('p2', 'limit', wiring='dead-vlan'),
                      self.port('p3', 'new "cause"')])
         metrics = self.metrics()
         for key, value in {
             ('vifguard_patched', 'full'): 1, ('vifguard_service_up',): 1,
             ('vifguard_sweep_held',): 1, ('vifguard_sweep_success',): 0,
-            ('vifguard_sweeps_total',): 3,
+            ('vifguard_sweeps_total',): 3, ('vifguard_untagged_ports',): 1,
             ('vifguard_pending_ports', 'limit'): 2,
             ('vifguard_pending_ports', 'unproven'): 0,
             ('vifguard_pending_ports', 'new "cause"'): 1,

@@ -2,6 +2,7 @@
 
 """Choose the ports to approve, and write approve.json for nova-compute."""
 
+import dataclasses
 import fcntl
 import json
 import logging
@@ -13,29 +14,42 @@ import typing as ty
 from vifguard.audit import text
 from vifguard import errors
 from vifguard.monitoring import causes
-from vifguard.monitoring import fields
+from vifguard.monitoring import decoding
 from vifguard.monitoring import folder as state_folder
 from vifguard.monitoring import status_file
 
 LOG = logging.getLogger(__name__)
 
+Cause = status_file.Cause
+Leftover = status_file.Leftover
+
 #: nova-compute ignores a larger file. A port takes 40 bytes.
 MAX_SIZE = 1024 * 1024
 # The causes that an approval can end. OPERATOR_HOLD is one because, after
 # "sweep --resume", status.json keeps that cause for some seconds.
-_APPROVABLE_CAUSES = (causes.UNPROVEN, causes.LIMIT, causes.OPERATOR_HOLD)
-_LOSSES = {
-    'cache': "its entry in Nova's network cache",
-    'nic': 'its NIC in the guest',
-    'plug': 'its plug on the host',
-    'metadata': 'its device metadata',
-    'row': 'its database row',
-    'vf': 'its PCI device',
-    'allocation': 'its Placement allocation',
-    'accelerator': 'its accelerator request',
+_APPROVABLE_CAUSES = (Cause.UNPROVEN, Cause.LIMIT, Cause.OPERATOR_HOLD)
+_LOSSES: ty.Dict[str, str] = {
+    Leftover.CACHE: "its entry in Nova's network cache",
+    Leftover.NIC: 'its NIC in the guest',
+    Leftover.PLUG: 'its plug on the host',
+    Leftover.METADATA: 'its device metadata',
+    Leftover.ROW: 'its database row',
+    Leftover.VF: 'its PCI device',
+    Leftover.ALLOCATION: 'its Placement allocation',
+    Leftover.ACCELERATOR: 'its accelerator request',
 }
 
 Ports = ty.List[status_file.Pending]
+
+
+@dataclasses.dataclass
+class _Approval:
+    """The content of approve.json."""
+
+    #: These have a proof, and may go although the limit is exceeded.
+    ports: ty.List[str] = dataclasses.field(default_factory=list)
+    #: The operator knows these to be deleted.
+    deleted: ty.List[str] = dataclasses.field(default_factory=list)
 
 
 def _ids_from_stdin() -> ty.List[str]:
@@ -57,7 +71,7 @@ def named(pending: Ports, arguments: ty.Sequence[str]) -> Ports:
         ids.update(_ids_from_stdin())
     unknown = sorted(ids - {port.port for port in pending})
     if unknown:
-        others = f' and {len(unknown) - 1} more' if unknown[1:] else ''
+        others = f' and {len(unknown) - 1} more' if len(unknown) > 1 else ''
         raise errors.Error(
             f'Not pending on this host: {text.cause(unknown[0])}{others}. '
             f'Nothing was approved. Take the ids from "vifguard pending -f '
@@ -67,35 +81,33 @@ def named(pending: Ports, arguments: ty.Sequence[str]) -> Ports:
         if port.cause not in _APPROVABLE_CAUSES:
             LOG.warning(text.printable(
                 f'Passing over {port.port}: no approval helps with the cause '
-                f'{port.cause}. {causes.remedy(port.cause)}'))
+                f'{port.cause}. {causes.remedy(port)}'))
     return [port for port in ports if port.cause in _APPROVABLE_CAUSES]
 
 
 def over_the_limit(pending: Ports) -> Ports:
     """Return the ports that orphaned_interface_limit holds back."""
-    return [port for port in pending if port.cause == causes.LIMIT]
+    return [port for port in pending if port.cause == Cause.LIMIT]
 
 
 def describe(port: status_file.Pending) -> ty.Iterator[str]:
     """Say whose a port is, and what it will lose."""
     name = f' ({port.server_name})' if port.server_name else ''
     yield text.printable(f'  {port.port} of server {port.server}{name}')
-    if port.mac or port.addresses:
-        yield text.printable('    ' + ' '.join([port.mac, *port.addresses]))
+    addresses = [port.mac, *port.addresses] if port.mac else port.addresses
+    if addresses:
+        yield text.printable('    ' + ' '.join(addresses))
     losses = ', '.join(_LOSSES.get(each, each) for each in port.holds)
     yield text.printable(f'    loses {losses or "whatever is left of it"}')
 
 
-def _unread_approval(folder: pathlib.Path) -> ty.Dict[str, ty.List[str]]:
+def _unread_approval(folder: pathlib.Path) -> _Approval:
     """Return an earlier approval that nova-compute has yet to take."""
     content = state_folder.read(folder / state_folder.APPROVAL, MAX_SIZE)
     try:
-        data = json.loads(content or b'{}')
-        return {
-            key: fields.optional_list(data, key)
-            for key in ('ports', 'deleted')}
-    except (AttributeError, RecursionError, ValueError):
-        return {'ports': [], 'deleted': []}  # nova-compute would ignore it.
+        return decoding.decode(_Approval, json.loads(content or b'{}'))
+    except decoding.DAMAGE:
+        return _Approval()  # nova-compute would ignore it.
 
 
 def leave(folder: pathlib.Path, ports: Ports, as_proof: bool) -> None:
@@ -108,11 +120,13 @@ def leave(folder: pathlib.Path, ports: Ports, as_proof: bool) -> None:
         # Without the lock, two commands could both read approve.json, and the
         # second to write would drop the ports that the first had added.
         fcntl.flock(descriptor, fcntl.LOCK_EX)
-        lists = _unread_approval(folder)
-        lists['ports'] += [port.port for port in over_the_limit(ports)]
+        approval = _unread_approval(folder)
+        approval.ports += [port.port for port in over_the_limit(ports)]
         if as_proof:
-            lists['deleted'] += [port.port for port in ports]
-        lists = {key: sorted(set(ids)) for key, ids in lists.items() if ids}
+            approval.deleted += [port.port for port in ports]
+        lists = {
+            key: sorted(set(ids))
+            for key, ids in dataclasses.asdict(approval).items() if ids}
         if len(state_folder.encode(**lists)) > MAX_SIZE:
             raise errors.Error(
                 'The approval is over the limit of 1 MiB, so nothing was '

@@ -4,164 +4,139 @@
 
 import argparse
 import dataclasses
+import datetime
 import logging
-import textwrap
 import typing as ty
 
 from cliff import command
-from cliff import lister
 
-from vifguard.audit import output
 from vifguard.audit import text
 from vifguard import errors
 from vifguard.monitoring import causes
 from vifguard.monitoring import folder as state_folder
 from vifguard.monitoring import ledger
+from vifguard.monitoring import listing
 from vifguard.monitoring import service as services
+from vifguard.monitoring import status_file
 from vifguard.monitoring import sweep
 
 LOG = logging.getLogger(__name__)
 
-Row = ty.Dict[str, ty.Any]
+
+class _Waiting(ty.NamedTuple):
+    port: status_file.Pending
+    #: When nova-compute wrote this of it.
+    reported_at: float
 
 
-def _cell(value: ty.Any, formatter: str) -> object:
-    if isinstance(value, list) and formatter not in ('json', 'yaml'):
-        value = ' '.join(value)
-    return text.cell(value, formatter) if isinstance(value, str) else value
-
-
-def _multiline_cell(values: ty.Iterable[str]) -> str:
-    """Make one table cell, in which each value starts a new line."""
-    return '\n'.join(
-        textwrap.fill(text.printable(value), 42, break_on_hyphens=False)
-        for value in values if value)
-
-
-def _identity_lines(row: Row) -> ty.List[str]:
-    return [
-        f'{label:7} {value}' for label, value in (
-            ('port', row['port']), ('server', row['server']),
-            ('name', row['server_name']), ('project', row['project']),
-            ('network', row['network']), ('MAC', row['mac']),
-            *(('IP', address) for address in row['addresses']))
-        if value]
-
-
-class _Listing(lister.Lister):
-    """A list of ports, too wide for a table with a column for each field."""
-
-    COLUMNS: ty.Tuple[str, ...]
-    #: The headings of the default table, after its first column, "Port".
-    HEADINGS: ty.Tuple[str, ...]
-
-    def rows(self, args: argparse.Namespace) -> ty.List[Row]:
-        raise NotImplementedError
-
-    def under_headings(self, row: Row) -> ty.List[ty.List[str]]:
-        """Return the lines of the row's cell under each of HEADINGS."""
-        raise NotImplementedError
-
-    def get_parser(self, prog_name: str) -> ty.Any:
-        parser = super().get_parser(prog_name)
-        state_folder.add_arguments(parser)
-        return parser
-
-    def take_action(
-        self, parsed_args: argparse.Namespace,
-    ) -> ty.Tuple[ty.Sequence[str], ty.List[ty.List[object]]]:
-        chosen = output.chosen_columns(parsed_args, self.COLUMNS)
-        rows = self.rows(parsed_args)
-        if parsed_args.formatter == 'table' and not chosen:
-            return ('Port', *self.HEADINGS), [
-                ['\n'.join(map(text.printable, _identity_lines(row))) + '\n',
-                 *map(_multiline_cell, self.under_headings(row))]
-                for row in rows]
-        return self.COLUMNS, [
-            [_cell(row[column], parsed_args.formatter)
-             for column in self.COLUMNS] for row in rows]
-
-
-class Pending(_Listing):
-    """List the ports that wait for a clean-up, why, and the remedy."""
+class Pending(listing.Listing[_Waiting]):
+    """List the ports that wait for a full install's collector, and why."""
 
     COLUMNS = (
         'server', 'port', 'age', 'attempts', 'cause', 'detail', 'remedy',
         'server_name', 'project', 'mac', 'addresses', 'network', 'proof',
-        'holds', 'report_age')
+        'holds', 'report_age', 'wiring')
     HEADINGS = ('Waiting', 'Cause and remedy')
 
-    def get_parser(self, prog_name: str) -> ty.Any:
+    def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
         parser = super().get_parser(prog_name)
         parser.add_argument(
-            '--cause', action='append', choices=causes.REMEDIES,
+            '--cause', action='append', choices=causes.NAMES,
             metavar='CAUSE', help='list only this cause; may be repeated')
         return parser
 
-    def rows(self, args: argparse.Namespace) -> ty.List[Row]:
+    def entries(self, args: argparse.Namespace) -> ty.List[_Waiting]:
         service = services.examine(state_folder.find(args))
         status = service.status
         if not status or not (service.alive or service.disk_is_full):
-            raise errors.Error(service.message)
+            raise errors.Error(service.refusal)
         if not service.alive:
             LOG.warning('%s', service.message)
         ports = [
             port for port in status.pending
             if not args.cause or port.cause in args.cause]
-        last = status.sweep.last
+        ports.sort(key=lambda port: port.since)
         LOG.info(
             '%s waiting, as nova-compute reported %s. %s',
             text.count(len(ports), 'port'), services.ago(status.written_at),
-            f'Its last sweep ended {services.ago(last.finished_at)} '
-            f'({text.printable(last.outcome)}).' if last else
-            'It has not swept yet.')
-        return [
-            {**dataclasses.asdict(port), 'age': services.age(port.since),
-             'remedy': causes.remedy(port.cause),
-             'report_age': services.age(status.written_at)}
-            for port in sorted(ports, key=lambda port: port.since)]
+            _last_sweep(status))
+        return [_Waiting(port, status.written_at) for port in ports]
 
-    def under_headings(self, row: Row) -> ty.List[ty.List[str]]:
-        attempts, holds = row['attempts'], ', '.join(row['holds'])
-        return [
-            [services.spell(row['age']),
-             text.count(attempts, 'attempt') if attempts else ''],
-            [row['cause'], row['detail'], holds and f'It holds: {holds}.',
-             row['remedy']]]
+    def fields(self, entry: _Waiting) -> listing.Fields:
+        port = entry.port
+        return {
+            **dataclasses.asdict(port),
+            'age': services.age(port.since),
+            'remedy': causes.remedy(port),
+            'report_age': services.age(entry.reported_at)}
+
+    def table_cells(self, entry: _Waiting) -> ty.List[ty.List[str]]:
+        port = entry.port
+        waiting = [services.spell(services.age(port.since))]
+        if port.attempts:
+            waiting.append(text.count(port.attempts, 'attempt'))
+        why = [port.cause, port.detail]
+        if port.holds:
+            why.append(f'It holds: {", ".join(port.holds)}.')
+        if port.wiring:
+            why.append(f'Its OVS port: {port.wiring}.')
+        why.append(causes.remedy(port))
+        return [waiting, why]
 
 
-class Ledger(_Listing):
-    """List the ports that were removed, on what proof, and what they lost."""
+def _last_sweep(status: status_file.Status) -> str:
+    last = status.sweep.last
+    if last is None:
+        return 'It has not swept yet.'
+    return (
+        f'Its last sweep ended {services.ago(last.finished_at)} '
+        f'({text.printable(last.outcome)}).')
 
-    COLUMNS = tuple(field.name for field in dataclasses.fields(ledger.Removal))
+
+class Ledger(listing.Listing[ledger.Removal]):
+    """List the ports that the collector removed, why, and what they lost."""
+
+    COLUMNS = (
+        'time', 'server', 'server_name', 'project', 'port', 'mac', 'addresses',
+        'network', 'vnic_type', 'tag', 'proof', 'released')
     HEADINGS = ('Time and proof', 'Released')
 
-    def get_parser(self, prog_name: str) -> ty.Any:
+    def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
         parser = super().get_parser(prog_name)
         parser.add_argument(
             'ids', metavar='ID', nargs='*',
             help='list only these ports, servers or projects')
         return parser
 
-    def rows(self, args: argparse.Namespace) -> ty.List[Row]:
-        ids = set(args.ids)
-        rows = [
-            dataclasses.asdict(each)
-            for each in ledger.load(state_folder.find(args))
-            if not ids or ids & {each.port, each.server, each.project}]
-        if not rows:
-            LOG.info('The ledger has no such line.' if ids else
-                     'The ledger is empty.')
-        return rows
+    def entries(self, args: argparse.Namespace) -> ty.List[ledger.Removal]:
+        removals = ledger.load(state_folder.find(args))
+        if not removals:
+            LOG.info('The ledger is empty.')
+        elif args.ids:
+            wanted = set(args.ids)
+            removals = [
+                each for each in removals
+                if wanted & {each.port, each.server, each.project}]
+            if not removals:
+                LOG.info('The ledger has no such line.')
+        return removals
 
-    def under_headings(self, row: Row) -> ty.List[ty.List[str]]:
-        return [[row['time'], row['proof']], row['released']]
+    def fields(self, entry: ledger.Removal) -> listing.Fields:
+        return {**dataclasses.asdict(entry), 'time': _in_utc(entry.time)}
+
+    def table_cells(self, entry: ledger.Removal) -> ty.List[ty.List[str]]:
+        return [[_in_utc(entry.time), entry.proof], entry.released]
+
+
+def _in_utc(seconds: float) -> str:
+    moment = datetime.datetime.fromtimestamp(seconds, datetime.timezone.utc)
+    return moment.strftime('%Y-%m-%dT%H:%M:%SZ')
 
 
 class Sweep(command.Command):
-    """Start, hold, resume or approve the sweep of a running nova-compute."""
+    """Start, hold, resume or approve the sweep of a full install."""
 
-    def get_parser(self, prog_name: str) -> ty.Any:
+    def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
         parser = super().get_parser(prog_name)
         state_folder.add_arguments(parser)
         actions = parser.add_mutually_exclusive_group(required=True)
@@ -189,10 +164,11 @@ class Sweep(command.Command):
             raise errors.Error('--dry-run goes with --approve only.')
         folder = state_folder.find(parsed_args)
         try:
-            outcome = (
-                parsed_args.action(folder) if parsed_args.action else
-                sweep.approve(
-                    folder, parsed_args.approve, parsed_args.dry_run))
+            if parsed_args.action:
+                outcome = parsed_args.action(folder)
+            else:
+                outcome = sweep.approve(
+                    folder, parsed_args.approve, parsed_args.dry_run)
         except OSError as error:
             raise errors.Error(
                 f'Cannot write to {folder}: {error.strerror}. Nothing was '

@@ -3,6 +3,7 @@
 """The folder that nova-compute and these commands share."""
 
 import argparse
+import dataclasses
 import errno
 import json
 import os
@@ -15,12 +16,23 @@ from vifguard import errors
 from vifguard import novaconf
 from vifguard.patching import tree
 
-STATUS = 'status.json'
 HOLD = 'hold'
 SWEEP_NOW = 'sweep-now'
 APPROVAL = 'approve.json'
 LEDGER = 'ledger.jsonl'
 REQUEST_VERSION = 1
+
+#: For a command that needs a collector and finds none.
+NEEDS_COLLECTOR = (
+    'Only a full install ("vifguard apply --full") has a collector. On the '
+    'default install, use "vifguard audit".')
+
+
+@dataclasses.dataclass(frozen=True)
+class Versioned:
+    """What every file in the folder has."""
+
+    version: int
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,7 +51,7 @@ def find(
     :param nova: the value of --nova, for a command that has it.
     """
     if args.state_dir:
-        return args.state_dir
+        return pathlib.Path(args.state_dir)
     conf = novaconf.read(args.config_args)
     if not conf.config_file and not conf.config_dirs:
         raise errors.Error(

@@ -6,7 +6,6 @@ docs/operating.md has the format. Unknown keys are ignored.
 """
 
 import dataclasses
-import datetime
 import json
 import logging
 import pathlib
@@ -14,7 +13,7 @@ import typing as ty
 
 from vifguard.audit import text
 from vifguard import errors
-from vifguard.monitoring import fields
+from vifguard.monitoring import decoding
 from vifguard.monitoring import folder as state_folder
 
 LOG = logging.getLogger(__name__)
@@ -26,34 +25,25 @@ MAX_SIZE = 16 * 1024 * 1024
 
 @dataclasses.dataclass(frozen=True)
 class Removal:
-    #: ISO 8601, in UTC.
-    time: str
+    time: float
     server: str
-    server_name: str
-    project: str
     port: str
-    mac: str
-    addresses: ty.List[str]
-    network: str
-    vnic_type: str
-    tag: str
     proof: str
-    released: ty.List[str]
+    released: ty.List[str] = dataclasses.field(default_factory=list)
+    server_name: str = ''
+    project: str = ''
+    mac: str = ''
+    addresses: ty.List[str] = dataclasses.field(default_factory=list)
+    network: str = ''
+    vnic_type: str = ''
+    tag: str = ''
 
 
-def _removal(data: ty.Any) -> Removal:
-    if fields.typed(data, 'version', int) != VERSION:
+def _parse(line: bytes) -> Removal:
+    data = json.loads(line)
+    if decoding.decode(state_folder.Versioned, data).version != VERSION:
         raise ValueError('another version')
-    moment = datetime.datetime.fromtimestamp(
-        fields.seconds(data, 'time'), datetime.timezone.utc)
-    return Removal(
-        time=moment.strftime('%Y-%m-%dT%H:%M:%SZ'),
-        addresses=fields.optional_list(data, 'addresses'),
-        released=fields.optional_list(data, 'released'),
-        **{key: fields.typed(data, key, str)
-           for key in ('server', 'port', 'proof')},
-        **{key: fields.optional_text(data, key) for key in (
-            'server_name', 'project', 'mac', 'network', 'vnic_type', 'tag')})
+    return decoding.decode(Removal, data)
 
 
 def _read(file: pathlib.Path) -> ty.Iterator[Removal]:
@@ -62,8 +52,8 @@ def _read(file: pathlib.Path) -> ty.Iterator[Removal]:
     for number, line in enumerate(lines, 1):
         try:
             if line.strip():
-                yield _removal(json.loads(line))
-        except (AttributeError, RecursionError, ValueError):
+                yield _parse(line)
+        except decoding.DAMAGE:
             skipped.append(number)
     if skipped:
         LOG.warning(
@@ -76,8 +66,9 @@ def load(folder: pathlib.Path) -> ty.List[Removal]:
     """Return the removals, oldest first."""
     if not folder.is_dir():
         raise errors.Error(
-            f'There is no {folder}: nova-compute has never run the full fix '
-            f'here. If it has, name its configuration with --config-file.')
+            f'There is no {folder}. If a collector has run on this host, '
+            f"name nova-compute's configuration with --config-file. "
+            f'{state_folder.NEEDS_COLLECTOR}')
     return [
         *_read(folder / f'{state_folder.LEDGER}.1'),
         *_read(folder / state_folder.LEDGER)]

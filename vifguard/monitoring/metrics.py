@@ -60,7 +60,7 @@ def _of_sweep(status: status_file.Status) -> ty.Iterator[prometheus.Metric]:
 
 
 def _of_ports(status: status_file.Status) -> ty.Iterator[prometheus.Metric]:
-    ages: ty.Dict[str, ty.List[int]] = {name: [] for name in causes.REMEDIES}
+    ages: ty.Dict[str, ty.List[int]] = {name: [] for name in causes.NAMES}
     for port in status.pending:
         ages.setdefault(text.printable(port.cause), []).append(
             services.age(port.since))
@@ -71,6 +71,12 @@ def _of_ports(status: status_file.Status) -> ty.Iterator[prometheus.Metric]:
         'vifguard_pending_oldest_seconds', 'The longest wait among them.',
         [({'cause': cause}, max(each))
          for cause, each in ages.items() if each])
+    untagged = [
+        port for port in status.pending
+        if port.wiring == status_file.Wiring.UNTAGGED]
+    yield _single(
+        'untagged_ports', "Pending ports that receive other networks' frames.",
+        len(untagged))
     for name, count in status.counters.items():
         if re.fullmatch('[a-z_]+', name):
             yield _single(

@@ -33,6 +33,9 @@ class Files:
     #: When a file of the fix that services run was last written.
     changed_at: ty.Optional[float] = None
 
+    def changed_since(self, moment: float) -> bool:
+        return self.changed_at is not None and self.changed_at > moment
+
 
 def service_beside(files: Files, args: argparse.Namespace) -> services.Service:
     """Examine the service, and compare what it runs with the files."""
@@ -43,14 +46,13 @@ def service_beside(files: Files, args: argparse.Namespace) -> services.Service:
             services.UNKNOWN,
             f'Cannot tell what nova-compute is running. {error}')
     if service.alive and service.status:
-        # Only the full fix writes a status. So if the files are now stock or
+        # Only a full install writes a status. So if the files are now stock or
         # stable, or newer than the service, it is running older code.
-        if files.state != ERROR and (
-            files.part != manifest.FULL or
-            service.status.started_at < (files.changed_at or 0)
-        ):
-            return services.Service(
-                services.NEEDS_RESTART, _RESTART, service.status)
+        is_outdated = files.part != manifest.FULL or files.changed_since(
+            service.status.started_at)
+        if is_outdated and files.state != ERROR:
+            return dataclasses.replace(
+                service, state=services.NEEDS_RESTART, message=_RESTART)
     elif files.part == manifest.STABLE:
         return _service_from_process(files)
     return service
@@ -65,9 +67,10 @@ def _service_from_process(files: Files) -> services.Service:
     if not oldest:
         return services.Service(services.UNKNOWN, (
             'No nova-compute process is visible from here, and the stable '
-            'part keeps no status. Start it, or run this in its container.'))
+            'part keeps no status. On a compute host, start it, or run this '
+            'in its container.'))
     started_at, pid = oldest
-    if started_at < (files.changed_at or 0):
+    if files.changed_since(started_at):
         return services.Service(services.NEEDS_RESTART, _RESTART)
     return services.Service(services.RUNNING, (
         f'nova-compute is running the stable part (pid {pid}, started '
@@ -82,7 +85,7 @@ def as_json(files: Files, service: services.Service, ok: bool) -> str:
         'service': {
             'state': service.state,
             'message': service.message,
-            'status': service.status and service.status.document,
+            'status': service.document,
         },
     }, indent=2) + '\n'
 
@@ -93,6 +96,10 @@ def as_text(files: Files, service: services.Service) -> str:
         lines.append(service.message)
     if service.alive and service.status:
         lines += _details(service.status)
+    elif files.part == manifest.STABLE:
+        lines.append(
+            'This install has no collector. "vifguard audit" finds what '
+            'deleted ports have left.')
     return ''.join(f'{text.printable(line)}\n' for line in lines)
 
 

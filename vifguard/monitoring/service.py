@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 
-"""Judge from its status file whether nova-compute is running the fix."""
+"""Judge from its status file whether nova-compute runs the collector."""
 
 import dataclasses
 import os
@@ -31,12 +31,23 @@ class Service:
     state: str
     message: str
     status: ty.Optional[status_file.Status] = None
+    document: ty.Optional[status_file.Document] = None
     #: The service may be running, but unable to write its status file.
     disk_is_full: bool = False
 
     @property
     def alive(self) -> bool:
         return self.state in (RUNNING, NEEDS_RESTART, SWEEP_OVERDUE)
+
+    @property
+    def refusal(self) -> str:
+        """The message, for a command that cannot tell which install this is.
+
+        After a change to the default install, the last status file stays.
+        """
+        if self.disk_is_full:
+            return self.message
+        return f'{self.message} {state_folder.NEEDS_COLLECTOR}'
 
 
 def age(moment: float) -> int:
@@ -77,32 +88,36 @@ def _has_exited(status: status_file.Status) -> bool:
 
 
 def examine(folder: pathlib.Path) -> Service:
-    status = status_file.load(folder)
-    if status is None:
+    loaded = status_file.load(folder)
+    if loaded is None:
         return Service(ABSENT, (
-            f'nova-compute has not started with the full fix: there is no '
-            f'{folder / state_folder.STATUS}. Restart it after "vifguard '
-            f'apply", or name its configuration with --config-file.'))
-    if status.stopped:
-        return Service(STOPPED, (
-            f'nova-compute stopped {ago(status.written_at)}, and has not '
-            f'started with the full fix since. Restart it.'), status)
+            f'nova-compute has not started with the collector: there is no '
+            f'{status_file.path(folder)}. Restart it after "vifguard apply '
+            f'--full", or name its configuration with --config-file.'))
+    status, document = loaded
+    last_written = ago(status.written_at)
     exited = _has_exited(status)
     silent = age(status.written_at) > MAX_SILENCE
-    if silent and not exited and shutil.disk_usage(folder).free == 0:
-        return Service(DEAD, (
+    disk_is_full = False
+
+    if status.stopped:
+        state, message = STOPPED, (
+            f'nova-compute stopped {last_written}, and has not started with '
+            f'the collector since. Restart it.')
+    elif silent and not exited and shutil.disk_usage(folder).free == 0:
+        disk_is_full = True
+        state, message = DEAD, (
             f'The disk of {folder} is full, and nova-compute last wrote its '
-            f'status {ago(status.written_at)}. Free some space.'),
-            status, disk_is_full=True)
-    if exited or silent:
-        return Service(DEAD, (
+            f'status {last_written}. Free some space.')
+    elif exited or silent:
+        state, message = DEAD, (
             f'nova-compute has died or hangs: it last wrote its status '
-            f'{ago(status.written_at)}. Read its log, and restart it.'),
-            status)
-    if is_overdue(status):
-        return Service(SWEEP_OVERDUE, (
-            'nova-compute is running, but its sweep is overdue. Read its '
-            'log.'), status)
-    return Service(RUNNING, (
-        f'nova-compute is running the fix (pid {status.pid}, started '
-        f'{ago(status.started_at)}).'), status)
+            f'{last_written}. Read its log, and restart it.')
+    elif is_overdue(status):
+        state, message = SWEEP_OVERDUE, (
+            'nova-compute is running, but its sweep is overdue. Read its log.')
+    else:
+        state, message = RUNNING, (
+            f'nova-compute is running the fix and the collector (pid '
+            f'{status.pid}, started {ago(status.started_at)}).')
+    return Service(state, message, status, document, disk_is_full)

@@ -22,7 +22,7 @@ def _sweeping_status(folder: pathlib.Path) -> status_file.Status:
     """Return the status, or fail unless nova-compute runs and sweeps."""
     service = services.examine(folder)
     if not (service.alive and service.status):
-        raise errors.Error(service.message)
+        raise errors.Error(service.refusal)
     if service.status.sweep.interval is None:
         raise errors.Error(
             'No sweep runs on this host. It needs the libvirt driver, and '
@@ -45,17 +45,23 @@ def _warn_unless_running(folder: pathlib.Path) -> None:
     if service.state == services.ABSENT:
         LOG.warning(
             'nova-compute has not used %s yet. If its state_path or host '
-            'differ, name its configuration with --config-file.', folder)
+            'differ, name its configuration with --config-file. %s', folder,
+            state_folder.NEEDS_COLLECTOR)
     elif not service.alive:
-        LOG.warning('%s', service.message)
+        LOG.warning('%s', service.refusal)
+
+
+def _is_held(folder: pathlib.Path) -> bool:
+    # Not the status file, which may lag behind by some seconds.
+    return (folder / state_folder.HOLD).exists()
 
 
 def now(folder: pathlib.Path) -> str:
     _sweeping_status(folder)
     state_folder.signal(folder, state_folder.SWEEP_NOW)
-    held = (folder / state_folder.HOLD).exists()
-    return f'A sweep starts {_SOON}.' + (
-        ' It is held, so it will only look.' if held else '')
+    if _is_held(folder):
+        return f'A sweep starts {_SOON}. It is held, so it will only look.'
+    return f'A sweep starts {_SOON}.'
 
 
 def hold(folder: pathlib.Path) -> str:
@@ -71,37 +77,53 @@ def resume(folder: pathlib.Path) -> str:
     try:
         (folder / state_folder.HOLD).unlink()
     except FileNotFoundError:
-        if not (folder / state_folder.STATUS).exists():
-            raise errors.Error(services.examine(folder).message)
+        if not status_file.path(folder).exists():
+            raise errors.Error(services.examine(folder).refusal)
         _warn_unless_running(folder)
         return 'The sweep was not held.'
     return 'The sweep is no longer held.'
 
 
-def approve(folder: pathlib.Path, ids: ty.List[str], dry_run: bool) -> str:
-    status = _sweeping_status(folder)
-    if (folder / state_folder.HOLD).exists():
-        raise errors.Error(
+def _obstacle(
+    folder: pathlib.Path, status: status_file.Status, names_ports: bool,
+) -> ty.Optional[str]:
+    """Say why an approval would do nothing now, if that is so."""
+    if _is_held(folder):
+        return (
             'The sweep is held, so an approval would have no effect. Run '
             '"vifguard sweep --resume" first.')
-    if ids and status.sweep.action == 'log':
-        raise errors.Error(
+    if names_ports and status.sweep.action == 'log':
+        return (
             'The sweep only logs, so an approval would have no effect. Set '
             '[compute] orphaned_interface_action to reap, and restart '
             'nova-compute.')
-    ports = (
-        approval.named(status.pending, ids) if ids
-        else approval.over_the_limit(status.pending))
-    if not ports:
-        return 'No port awaits approval' + (
-            ' among those named.' if ids else
-            ' for the limit. To approve an unproven port, name it.')
+    return None
+
+
+def approve(folder: pathlib.Path, ids: ty.List[str], dry_run: bool) -> str:
+    status = _sweeping_status(folder)
+    if obstacle := _obstacle(folder, status, names_ports=bool(ids)):
+        if not dry_run:
+            raise errors.Error(obstacle)
+        LOG.warning('%s', obstacle)
+
+    if ids:
+        ports = approval.named(status.pending, ids)
+        if not ports:
+            return 'No port awaits approval among those named.'
+    else:
+        ports = approval.over_the_limit(status.pending)
+        if not ports:
+            return (
+                'No port awaits approval for the limit. To approve an '
+                'unproven port, name it.')
+
     count = text.count(len(ports), 'port')
     if dry_run:
-        summary = f'Would approve the clean-up of {count}.'
+        lines = [f'Would approve the clean-up of {count}.']
     else:
         approval.leave(folder, ports, as_proof=bool(ids))
-        summary = f'Approved the clean-up of {count}. A sweep starts {_SOON}.'
-    return '\n'.join([
-        summary,
-        *(line for port in ports for line in approval.describe(port))])
+        lines = [f'Approved the clean-up of {count}. A sweep starts {_SOON}.']
+    for port in ports:
+        lines += approval.describe(port)
+    return '\n'.join(lines)
