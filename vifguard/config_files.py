@@ -33,12 +33,21 @@ def find(config_args: Sequence[str]) -> list[str]:
 
     :param config_args: each is --config-file=PATH or --config-dir=PATH
     """
-    given = [each.partition('=')[::2] for each in config_args]
-    defaults = [
-        (option, path) for option, paths in (
-            ('--config-file', cfg.find_config_files(*_PROGRAM)),
-            ('--config-dir', cfg.find_config_dirs(*_PROGRAM)))
-        if option not in dict(given) for path in paths]
+    given = []
+    for argument in config_args:
+        option, _, path = argument.partition('=')
+        given.append((option, path))
+    # Each option replaces only its own default.
+    options = {option for option, _ in given}
+    defaults = []
+    if '--config-file' not in options:
+        defaults += [
+            ('--config-file', path)
+            for path in cfg.find_config_files(*_PROGRAM)]
+    if '--config-dir' not in options:
+        defaults += [
+            ('--config-dir', path) for path in cfg.find_config_dirs(*_PROGRAM)]
+
     files = []
     for option, path in defaults + given:
         path = os.path.expanduser(path)

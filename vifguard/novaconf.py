@@ -2,12 +2,17 @@
 
 """Read the configuration as nova-compute would."""
 
+from __future__ import annotations
+
 import argparse
 import os
 import socket
 import typing as ty
 
 from vifguard import errors
+
+if ty.TYPE_CHECKING:
+    from oslo_config import cfg as cfg_types
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help='a directory of *.conf files; may be repeated')
 
 
-def read(config_args: ty.Sequence[str], optional: bool = False) -> ty.Any:
+def read(
+    config_args: ty.Sequence[str], optional: bool = False,
+) -> cfg_types.ConfigOpts:
     """Return a ConfigOpts that knows host, my_ip and state_path.
 
     :param optional: pass over the files that this user may not read

@@ -63,9 +63,10 @@ class Domain:
             self.metadata, self.nova)
 
 
-def connection(domains):
+def connection(domains, hostname=standins.HOST):
     """Return a virConnect. Its flags for a listing are predicates."""
     return mock.Mock(
+        getHostname=lambda: hostname,
         listAllDomains=lambda flag: list(filter(flag or None, domains)))
 
 
@@ -96,6 +97,7 @@ class AuditTestCase(testtools.TestCase):
         self.switch = self.switch_class.return_value
         self.switch.plugs.side_effect = lambda: list(self.plugs)
         self.switch.remove.side_effect = self.plugs.remove
+        self.switch.cut_off.side_effect = self.cut_off
         self.switch.network_ids.return_value = set()
         self.switch.has_port.return_value = False
         self.switch.chassis.return_value = ''
@@ -146,6 +148,10 @@ class AuditTestCase(testtools.TestCase):
         self.plugs[:] = [
             plug._replace(wiring=wiring) if plug.port_id == port['id']
             else plug for plug in self.plugs]
+
+    def cut_off(self, plug):
+        self.wire({'id': plug.port_id}, model.Wiring.CUT_OFF)
+        return True
 
     def add_port(self, guest, *nic, **fields):
         """Give the guest a new port, with its NIC and OVS port."""

@@ -97,6 +97,54 @@ class DeleteTest(base.AuditTestCase):
         self.assertFails('No column prot', '--delete', '-c', 'prot')
         self.switch.remove.assert_not_called()
 
+    def untagged_zombie(self):
+        self.forget_port(self.port)
+        self.wire(self.port, model.Wiring.UNTAGGED)
+
+    def test_untagged_zombie_is_cut_off_only_when_asked(self):
+        self.untagged_zombie()
+        both = ('ovs-untagged', self.port), ('port-gone', self.port)
+        self.assertIn('audit --delete', self.assertFinds(*both)[0]['remedy'])
+        self.switch.cut_off.assert_not_called()
+
+        untagged, _ = self.assertFinds(*both, args=['--delete'])
+        self.assertEqual('Cut off.', untagged['remedy'])
+        self.assertIn('2 findings, 1 cut off.', self.err)
+        self.switch.remove.assert_not_called()
+        self.assertFinds(('port-gone', self.port))
+
+    def test_zombie_of_a_guest_that_may_resume_is_cut_off(self):
+        self.untagged_zombie()
+        self.vm.live = None
+        self.audit('--delete')
+        self.assertEqual(model.Wiring.CUT_OFF, self.plugs[-1].wiring)
+
+    def test_untagged_port_that_neutron_has_is_not_cut_off(self):
+        self.wire(self.port, model.Wiring.UNTAGGED)
+        for self.port['device_id'] in (self.vm.uuid, ''):
+            self.assertEqual(3, self.audit('--delete'))
+            self.assertNotIn('--delete', self.out)
+        self.switch.cut_off.assert_not_called()
+
+    def test_nothing_is_cut_off_without_a_witness(self):
+        self.untagged_zombie()
+        self.cloud.admin = False
+        self.assertEqual(1, self.audit('--delete'))
+        self.switch.cut_off.assert_not_called()
+
+    def test_port_that_the_agent_tags_at_the_last_moment(self):
+        self.untagged_zombie()
+        self.switch.cut_off.side_effect = [False]
+        self.assertEqual(3, self.audit('--delete'))
+        self.switch.cut_off.assert_called_once()
+        self.assertNotIn('cut off.', self.err)
+
+    def test_untagged_leftover_that_has_to_stay_is_cut_off(self):
+        self.tap_leftover(carrier=1)
+        self.plugs[-1] = self.plugs[-1]._replace(wiring=model.Wiring.UNTAGGED)
+        self.assertEqual(1, self.audit('--delete'))
+        self.assertEqual(model.Wiring.CUT_OFF, self.plugs[-1].wiring)
+
     def tap_leftover(self, carrier):
         tap = standins.device(self.leftover())
         self.netlink.link_lookup = lambda ifname: {tap: [7]}[ifname]

@@ -19,8 +19,8 @@ class FaultTest(base.AuditTestCase):
             'mac': self.port['mac_address'],
             'device': standins.device(self.port), 'problem': 'port-gone',
             'detail': 'Live and persistent NIC of a deleted port.',
-            'remedy': f'Run vifguard sweep --approve {self.port["id"]} on a '
-                      f'patched Nova, or hard-reboot the server.',
+            'remedy': 'Hard-reboot the server. If the host has a full '
+                      'install, see vifguard pending there first.',
         }], self.assertFinds(('port-gone', self.port)))
 
     def test_persistent_only_nic_is_named_by_the_metadata(self):

@@ -60,6 +60,11 @@ class LibvirtdTest(base.AuditTestCase):
             [(True, False), (True, True), (False, False)],
             [guests[each.uuid] for each in self.domains[1:]])
 
+    def test_hostname(self):
+        name = hypervisor.Hypervisor(self.tcp, 60).hostname()
+        self.assertEqual(
+            socket.gethostname().partition('.')[0], name.partition('.')[0])
+
     def test_wrong_password(self):
         self.log_in('stale')
         self.assertFails('authentication failed', '--connect', self.tcp)

@@ -142,6 +142,66 @@ class MoveTest(base.AuditTestCase):
         port.update({'device_id': '', 'binding:host_id': ''})
         self.assertFinds(('binding-leftover', port))
 
+    def assertKeepsBinding(self, problem, port, args=()):
+        [finding] = self.assertFinds((problem, port), args=args)
+        self.assertIn('Keep the binding', finding['remedy'])
+        self.assertNotIn('DELETE', self.out)
+        return finding
+
+    def test_live_migration_that_libvirt_finished_alone(self):
+        port = self.moved.ports[0]
+        self.cloud.inactive_bindings[port['id']] = standins.HOST
+        for args in [], ['--server', 'moved'], ['--delete']:
+            finding = self.assertKeepsBinding('move-unfinished', port, args)
+            self.assertIn('The guest runs here', finding['detail'])
+            self.assertIn(f'the server on {OTHER}', finding['detail'])
+        self.switch.remove.assert_not_called()
+        self.moved.live = None
+        finding = self.assertKeepsBinding('move-unfinished', port)
+        self.assertIn('is defined here', finding['detail'])
+
+    def test_guest_is_found_without_novas_metadata(self):
+        port = self.moved.ports[0]
+        self.cloud.inactive_bindings[port['id']] = standins.HOST
+        self.moved.nova = False
+        self.assertKeepsBinding('move-unfinished', port)
+
+    def test_binding_on_the_host_that_nova_names(self):
+        port = self.leave_binding()
+        self.nova_says(standins.HOST)
+        finding = self.assertKeepsBinding('move-unfinished', port)
+        self.assertIn(f'Look for the guest on {OTHER}', finding['remedy'])
+
+    def test_binding_of_a_detached_port_whose_nic_is_here(self):
+        self.port.update({'device_id': '', 'binding:host_id': ''})
+        self.cloud.inactive_bindings[self.port['id']] = standins.HOST
+        self.domains.remove(self.moved)
+        del self.plugs[2:]
+        self.assertFinds(('port-disowned', self.port))
+
+    def test_delete_is_advised_only_after_a_look_at_the_right_libvirt(self):
+        port = self.leave_binding()
+        self.libvirt.openAuth.return_value = base.connection(
+            self.domains, hostname='controller')
+        # A guest that runs with its ports on this host shows which it is.
+        [finding] = self.assertFinds(('binding-leftover', port))
+        self.assertIn('DELETE', finding['remedy'])
+
+        self.domains.clear()
+        self.plugs.clear()
+        self.assertKeepsBinding('binding-leftover', port)
+
+        self.libvirt.openAuth.return_value = base.connection(self.domains)
+        [finding] = self.assertFinds(('binding-leftover', port))
+        self.assertIn('DELETE', finding['remedy'])
+
+    def test_port_is_not_taken_back_for_a_stopped_guest_unchecked(self):
+        self.nova_says(standins.HOST)
+        self.moved.live = None
+        for finding in self.assertFinds(
+                *(('port-elsewhere', port) for port in self.moved.ports)):
+            self.assertIn(f'does not run on {OTHER}', finding['remedy'])
+
     def test_binding_that_outlasts_its_move_by_a_little(self):
         self.leave_binding()
         self.meanwhile = [lambda: None] * 10 + [

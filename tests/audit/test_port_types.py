@@ -8,10 +8,13 @@ import sys
 from unittest import mock
 
 from tests.audit import base
-from vifguard.audit import compare
+from vifguard.audit import collector
 from vifguard.audit import host
 from vifguard.audit import hypervisor
 from vifguard.audit import identity
+from vifguard.audit import look as looks
+from vifguard.audit import nic_checks
+from vifguard.audit import plug_checks
 
 PHYSICAL = ('direct-physical', 'accelerator-direct-physical')
 
@@ -23,14 +26,17 @@ class PortTypesTest(base.AuditTestCase):
         api = mock.Mock(ports_by_id=lambda ids: {self.port['id']: self.port})
         api.ports_of.return_value = [self.port]
         api.ports_with.return_value = []
-        look = compare.Look(
+        look = looks.Look(
             host.Host(hypervisor.Hypervisor('test:///default', 60).guests(),
                       self.plugs[-1:] if plugged else []),
             {self.vm.uuid}, api,
-            identity.Identity(self.port['binding:host_id'], True, api))
+            identity.Identity(self.port['binding:host_id'], True, api),
+            collector.Collector(None))
         return [each.problem.value for each in (
-            *look.stray_nics(), *look.unused_plugs(), *look.missing_nics(),
-            *look.missing_plugs(self.switch), *look.mismatches())]
+            *nic_checks.stray_nics(look), *plug_checks.unused_plugs(look),
+            *nic_checks.missing_nics(look),
+            *plug_checks.missing_plugs(look, self.switch),
+            *nic_checks.mismatches(look))]
 
     def test_each_type(self):
         kinds = json.loads(subprocess.check_output([

@@ -68,6 +68,41 @@ class RealOvsdbTest(testtools.TestCase):
             'tap1': 'UNTAGGED', 'wired': 'CONNECTED', 'dead': 'CUT_OFF',
             'no-device': 'UNKNOWN', 'parent': 'UNKNOWN'}, self.wirings())
 
+    def test_integration_bridge_whose_only_port_is_a_zombie(self):
+        for patch_port in ('patch-tun', 'int-br-ex'):
+            self.ovsdb.add_port(patch_port, {}, 'type=patch')
+            self.assertEqual({'tap1': 'UNTAGGED'}, self.wirings())
+            self.ovsdb.vsctl('del-port', patch_port)
+
+    def test_no_port_is_untagged_on_ovn_or_a_trunk_bridge(self):
+        self.ovsdb.vsctl(
+            'add-br', 'tbr-1', '--', 'add-port', 'tbr-1', 'parent',
+            'other_config:net_uuid=net', '--', 'set', 'Interface', 'parent',
+            'external_ids:iface-id=port', 'external_ids:vm-uuid=server')
+        self.assertEqual('UNKNOWN', self.wirings()['parent'])
+        # As after a migration from ML2/OVS.
+        self.ovsdb.vsctl('set', 'Port', 'tap1', 'other_config:net_uuid=net')
+        self.ovsdb.vsctl('set', 'Open', '.', 'external_ids:ovn-remote=unix')
+        self.assertEqual('UNKNOWN', self.wirings()['tap1'])
+
+    def vlans(self, name):
+        return self.ovsdb.vsctl(
+            'get', 'Port', name, 'tag', 'vlan_mode', 'trunks').split()
+
+    def test_cut_off_takes_one_port(self):
+        self.ovsdb.add_port('tap2', self.ids)
+        self.assertTrue(self.switch.cut_off(self.plug))
+        self.assertEqual(['4095', 'trunk', '[4095]'], self.vlans('tap1'))
+        self.assertEqual(['[]', '[]', '[]'], self.vlans('tap2'))
+
+    def test_cut_off_spares_a_port_that_has_changed(self):
+        self.assertRaises(
+            errors.Error, self.switch.cut_off,
+            self.plug._replace(port_id='earlier'))
+        self.ovsdb.vsctl('set', 'Port', 'tap1', 'tag=7')
+        self.assertFalse(self.switch.cut_off(self.plug))
+        self.assertEqual(['7', '[]', '[]'], self.vlans('tap1'))
+
     def test_has_port_sees_a_patch_port(self):
         self.ovsdb.add_port('ibp', {'iface-id': 'port'}, 'type=patch')
         self.assertTrue(self.switch.has_port('port'))

@@ -8,12 +8,13 @@ import argparse
 import io
 import typing as ty
 
+from cliff.formatters import base as formatters
 from cliff import lister
 
 from vifguard.audit import output
 from vifguard.audit import text
 from vifguard import errors
-from vifguard import novaconf
+from vifguard.monitoring import folder
 
 # As in nova-manage placement audit.
 CLEAN, ERROR, FOUND, DELETED = 0, 1, 3, 4
@@ -64,19 +65,19 @@ def _mistake(args: argparse.Namespace) -> str:
 class Audit(lister.Lister):
     """Find zombie NICs and leftover OVS ports, on this host or on many.
 
-    Exit status: 0 clean, 1 error or cannot tell, 3 found, 4 all deleted.
+    Exit status: 0 clean, 1 error or cannot tell, 3 found, 4 all mended.
     """
 
     # Lets get_parser() give cliff's --format one more choice.
     conflict_handler = 'resolve'
 
-    def get_parser(self, prog_name: str) -> ty.Any:
+    def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
         parser = self._parser = super().get_parser(prog_name)
         parser.add_argument(
             '-f', '--format', dest='formatter', default='table',
             choices=sorted([*self._formatter_plugins.names(), 'prometheus']),
             help='the output format (default: %(default)s)')
-        novaconf.add_arguments(parser)
+        folder.add_arguments(parser)
         parser.add_argument(
             '--os-cloud', metavar='NAME',
             help='take admin credentials from this entry of clouds.yaml, '
@@ -101,8 +102,9 @@ class Audit(lister.Lister):
                  'may be repeated')
         parser.add_argument(
             '--delete', action='store_true',
-            help='delete leftover and stale OVS ports, with their devices; '
-                 'never touches a guest')
+            help='delete leftover and stale OVS ports, with their devices, '
+                 'and cut off untagged ones whose port is missing; never '
+                 'touches a guest')
         parser.add_argument(
             '--settle', metavar='SECONDS', type=_seconds, default=5.0,
             help='wait this long before looking at a suspect again '
@@ -148,24 +150,37 @@ class Audit(lister.Lister):
                 self.app.stdout.write(output.metrics(self._reports))
         reports = self._reports.values()
         failed = any(report.failures for report in reports)
-        # After a failure print no empty list, which would mean a clean host.
-        if args.formatter != 'prometheus' and (
-                rows or not (failed or args.formatter == 'table')):
-            plugin: ty.Any = self._formatter_plugins[args.formatter]
-            self.formatter = plugin.obj
-            self.produce_output(args, columns, rows)
+        if args.formatter != 'prometheus':
+            self._print_rows(args, columns, rows, failed)
         self.app.stdout.flush()
-
         if failed or self.app.options.verbose_level:
-            notes = ['Audited without OVS.'] if args.ovsdb == 'none' else []
-            print(*notes, *output.remarks(self._reports, _is_fleet(args)),
-                  sep='\n', file=self.app.stderr)
+            self._print_remarks(args)
+
         if failed:
             return ERROR
         findings = [each for report in reports for each in report.findings]
         if not findings:
             return CLEAN
-        return DELETED if all(each.deleted for each in findings) else FOUND
+        return DELETED if all(each.outcome for each in findings) else FOUND
+
+    def _print_rows(
+        self, args: argparse.Namespace, columns: tuple[str, ...],
+        rows: list[list[str]], failed: bool,
+    ) -> None:
+        # After a failure, an empty list would pass for a clean host.
+        if not rows and (failed or args.formatter == 'table'):
+            return
+        # cliff's run() would choose it, but knows no format "prometheus".
+        self.formatter = ty.cast(
+            formatters.ListFormatter,
+            self._formatter_plugins[args.formatter].obj)
+        self.produce_output(args, columns, rows)
+
+    def _print_remarks(self, args: argparse.Namespace) -> None:
+        lines = output.remarks(self._reports, _is_fleet(args))
+        if args.ovsdb == 'none':
+            lines.insert(0, 'Audited without OVS.')
+        print(*lines, sep='\n', file=self.app.stderr)
 
     def take_action(
         self, parsed_args: argparse.Namespace,
@@ -190,5 +205,5 @@ class Audit(lister.Lister):
 
         if args.formatter == 'table' and not chosen:
             return output.STACKED_COLUMNS, output.stacked_rows(
-                self._reports, columns)
+                self._reports, _is_fleet(args))
         return columns, output.rows(self._reports, columns, args.formatter)

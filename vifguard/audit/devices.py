@@ -2,19 +2,26 @@
 
 """Remove the kernel devices that os-vif made for an OVS port."""
 
+from __future__ import annotations
+
 import typing as ty
 
 from vifguard.audit import model
 from vifguard.audit import text
 from vifguard import errors
 
+if ty.TYPE_CHECKING:
+    import pyroute2 as pyroute2_types
+
 
 def remove(plug: model.Plug) -> None:
     """Remove an OVS port's tap or hybrid plug, if it has either."""
     stem = model.port_stem(plug.port_id)
-    remover = {'qvo' + stem: _remove_hybrid, 'tap' + stem: _remove_tap}.get(
-        plug.name)
-    if remover is None:
+    if plug.name == 'qvo' + stem:
+        remover = _remove_hybrid
+    elif plug.name == 'tap' + stem:
+        remover = _remove_tap
+    else:
         return
 
     try:
@@ -28,7 +35,7 @@ def remove(plug: model.Plug) -> None:
         raise errors.Error(f'Cannot remove its devices: {text.cause(exc)}')
 
 
-def _remove_tap(netlink: ty.Any, stem: str) -> None:
+def _remove_tap(netlink: pyroute2_types.IPRoute, stem: str) -> None:
     for tap in netlink.link_lookup(ifname='tap' + stem):
         # A tap has a carrier for as long as a process has it open.
         if netlink.get_links(tap)[0].get_attr('IFLA_CARRIER'):
@@ -36,7 +43,7 @@ def _remove_tap(netlink: ty.Any, stem: str) -> None:
         netlink.link('del', index=tap)
 
 
-def _remove_hybrid(netlink: ty.Any, stem: str) -> None:
+def _remove_hybrid(netlink: pyroute2_types.IPRoute, stem: str) -> None:
     for bridge in netlink.link_lookup(ifname='qbr' + stem):
         members = {
             link.get_attr('IFLA_IFNAME') for link in netlink.get_links()

@@ -12,12 +12,13 @@ import contextlib
 import functools
 import re
 import threading
-import typing as ty
 
+from keystoneauth1 import adapter as ks_adapter
 from keystoneauth1 import exceptions as ks_exc
 
 from vifguard.audit import auditor
 from vifguard.audit import deadline
+from vifguard.audit import model
 from vifguard.audit import text
 from vifguard import errors
 
@@ -28,7 +29,7 @@ _HOST_NAME = re.compile(r'\w[\w.-]*', re.ASCII)
 
 
 def select_hosts(
-    nova: ty.Any, wanted: Sequence[str], skipped: Sequence[str],
+    nova: ks_adapter.Adapter, wanted: Sequence[str], skipped: Sequence[str],
 ) -> list[str]:
     """Return the wanted compute hosts, or all if none is named."""
     try:
@@ -62,7 +63,7 @@ def address(template: str, host: str) -> str:
 def audit(
     hosts: Sequence[str], make_auditor: Callable[[str], auditor.Auditor],
     parallel: int, progress: Callable[[str], None],
-) -> dict[str, auditor.Report]:
+) -> dict[str, model.Report]:
     """Return each host's report. One that fails stops no other."""
     turns = threading.Semaphore(parallel)
 
@@ -74,7 +75,7 @@ def audit(
         finally:
             turns.acquire()
 
-    def audit_host(host: str) -> auditor.Report:
+    def audit_host(host: str) -> model.Report:
         try:
             with turns:
                 each = make_auditor(host)
@@ -84,9 +85,9 @@ def audit(
         except ImportError:
             raise
         except errors.Error as exc:
-            return auditor.Report(failures=[str(exc)])
+            return model.Report(failures=[str(exc)])
         except Exception as exc:
-            return auditor.Report(failures=[
+            return model.Report(failures=[
                 f'Unexpected {type(exc).__name__}: {text.cause(exc)}'])
 
     progress(f'Auditing {text.count(len(hosts), "host")}')
@@ -95,6 +96,7 @@ def audit(
         for host in hosts}
     failed = 0
     for done, job in enumerate(futures.as_completed(jobs.values()), 1):
-        failed += bool(job.result().failures)
+        if job.result().failures:
+            failed += 1
         progress(f'Audited {done} of {len(hosts)} hosts, {failed} failed')
     return {host: job.result() for host, job in jobs.items()}

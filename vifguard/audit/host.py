@@ -22,11 +22,11 @@ class Host:
         self.guests = {
             guest.uuid: guest for guest in self._domains if guest.is_nova}
         self.plugs = list(plugs)
-        self._plugged: dict[object, str] = {}
-        self._by_port = {plug.port_id: plug for plug in self.plugs}
-        for plug in self.plugs:
-            self._plugged[model.port_stem(plug.port_id)] = plug.port_id
-            self._plugged[plug.server, plug.mac] = plug.port_id
+        self._plug_by_port = {plug.port_id: plug for plug in self.plugs}
+        self._port_by_stem = {
+            model.port_stem(plug.port_id): plug.port_id for plug in self.plugs}
+        self._port_by_server_and_mac = {
+            (plug.server, plug.mac): plug.port_id for plug in self.plugs}
 
     def select(self, names: Iterable[str]) -> set[str]:
         """Turn ids, server names and domain names into servers' ids."""
@@ -35,7 +35,8 @@ class Host:
             found = {
                 guest.uuid for guest in self.guests.values()
                 if name in (guest.name, guest.domain)}
-            found |= {name.lower()} & self.servers()
+            if name.lower() in self.servers():
+                found.add(name.lower())
             if not found:
                 raise errors.Error(
                     f'No server {text.cause(name)} is on this host.')
@@ -47,21 +48,36 @@ class Host:
         return {*self.guests, *(plug.server for plug in self.plugs)}
 
     def plug_of(self, port_id: str) -> model.Plug | None:
-        return self._by_port.get(port_id)
+        return self._plug_by_port.get(port_id)
+
+    def domain_with(self, port: neutron.Port) -> model.Guest | None:
+        """Return the domain of a port's server, or one with the port's NIC."""
+        stem = model.port_stem(port['id'])
+        for guest in self._domains:
+            if guest.uuid == port['device_id'].lower() or any(
+                    nic.stem == stem or nic.port_id == port['id']
+                    for nic in guest.nics):
+                return guest
+        return None
 
     def unused_plugs(self) -> list[model.Plug]:
         """Return the OVS ports that no domain, Nova's or not, refers to."""
-        used: set[object] = set()
+        names: set[str] = set()
+        # A NIC that is not named after its port is known only by its MAC.
+        macs: set[tuple[str, str]] = set()
         for guest in self._domains:
             for nic in guest.nics:
-                used.update((nic.device, nic.stem, nic.port_id))
+                names.update((nic.device, nic.stem, nic.port_id))
                 if not nic.stem:
-                    used.add((guest.uuid, nic.mac))
-        return [
-            plug for plug in self.plugs
-            if used.isdisjoint((
-                plug.name, plug.port_id, model.port_stem(plug.port_id),
-                (plug.server, plug.mac)))]
+                    macs.add((guest.uuid, nic.mac))
+
+        def is_used(plug: model.Plug) -> bool:
+            return (
+                plug.name in names or plug.port_id in names or
+                model.port_stem(plug.port_id) in names or
+                (plug.server, plug.mac) in macs)
+
+        return [plug for plug in self.plugs if not is_used(plug)]
 
     def port_of(
         self, guest: model.Guest, nic: model.Nic, ports: list[neutron.Port],
@@ -77,9 +93,9 @@ class Host:
         if nic.stem:
             for port_id in (*(port['id'] for port in ports), *guest.port_ids):
                 if model.port_stem(port_id) == nic.stem:
-                    return str(port_id)
-            return self._plugged.get(nic.stem, '')
+                    return port_id
+            return self._port_by_stem.get(nic.stem, '')
         for port in ports:
             if port['mac_address'].lower() == nic.mac:
-                return str(port['id'])
-        return self._plugged.get((guest.uuid, nic.mac), '')
+                return port['id']
+        return self._port_by_server_and_mac.get((guest.uuid, nic.mac), '')

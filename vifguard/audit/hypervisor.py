@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 import collections
+from collections.abc import Callable
 from collections.abc import Iterator
 import contextlib
 import typing as ty
@@ -14,6 +15,11 @@ from vifguard.audit import deadline
 from vifguard.audit import model
 from vifguard.audit import text
 from vifguard import errors
+
+if ty.TYPE_CHECKING:
+    import libvirt as libvirt_types
+
+T = ty.TypeVar('T')
 
 # Followed by the version of Nova's metadata.
 _NOVA_TAG = '{http://openstack.org/xmlns/libvirt/nova/'
@@ -35,9 +41,20 @@ class Hypervisor:
 
     def guests(self) -> list[model.Guest]:
         """Return every domain, Nova's or not."""
+        return self._ask(lambda connection: list(self._domains(connection)))
+
+    def hostname(self) -> str:
+        """Return the name of the machine that libvirt runs on."""
+        return self._ask(lambda connection: connection.getHostname())
+
+    def _ask(self, question: Callable[[libvirt_types.virConnect], T]) -> T:
+        def connect_and_ask() -> T:
+            with contextlib.closing(self._connect()) as connection:
+                return question(connection)
+
         peer = f'libvirt at {text.cause(self._uri)}'
         try:
-            return deadline.call(self._read, self._timeout, peer)
+            return deadline.call(connect_and_ask, self._timeout, peer)
         except self._libvirt.libvirtError as exc:
             cause = _NO_LOGIN if self._lacks_credentials else text.cause(exc)
             raise errors.Error(f'Cannot read {peer}: {cause}')
@@ -47,35 +64,39 @@ class Hypervisor:
         self._lacks_credentials = bool(wanted)
         return -1 if wanted else 0
 
-    def _read(self) -> list[model.Guest]:
+    def _connect(self) -> libvirt_types.virConnect:
         libvirt = self._libvirt
         # libvirt takes only these kinds of credential from auth.conf.
         kinds = [
             libvirt.VIR_CRED_AUTHNAME, libvirt.VIR_CRED_PASSPHRASE,
             libvirt.VIR_CRED_REALM, libvirt.VIR_CRED_ECHOPROMPT,
             libvirt.VIR_CRED_NOECHOPROMPT, libvirt.VIR_CRED_EXTERNAL]
-        with contextlib.closing(libvirt.openAuth(
+        return libvirt.openAuth(
             self._uri, [kinds, self._decline_prompt, None],
-            libvirt.VIR_CONNECT_RO,
-        )) as connection:
-            return list(self._read_domains(connection))
+            libvirt.VIR_CONNECT_RO)
 
-    def _read_domains(self, connection: ty.Any) -> Iterator[model.Guest]:
+    def _domains(
+        self, connection: libvirt_types.virConnect,
+    ) -> Iterator[model.Guest]:
+        def listed(flag: int) -> set[str]:
+            return {
+                each.UUIDString() for each in connection.listAllDomains(flag)}
+
         libvirt = self._libvirt
         domains = connection.listAllDomains(0)
         # Three listings save two round trips for each domain.
-        stopped, paused, transient = (
-            {domain.UUIDString() for domain in connection.listAllDomains(flag)}
-            for flag in (
-                libvirt.VIR_CONNECT_LIST_DOMAINS_INACTIVE,
-                libvirt.VIR_CONNECT_LIST_DOMAINS_PAUSED,
-                libvirt.VIR_CONNECT_LIST_DOMAINS_TRANSIENT))
+        stopped = listed(libvirt.VIR_CONNECT_LIST_DOMAINS_INACTIVE)
+        paused = listed(libvirt.VIR_CONNECT_LIST_DOMAINS_PAUSED)
+        transient = listed(libvirt.VIR_CONNECT_LIST_DOMAINS_TRANSIENT)
         for domain in domains:
             uuid = domain.UUIDString()
+            live = persistent = None
             try:
-                live = None if uuid in stopped else domain.XMLDesc(0)
-                persistent = None if uuid in transient else domain.XMLDesc(
-                    libvirt.VIR_DOMAIN_XML_INACTIVE)
+                if uuid not in stopped:
+                    live = domain.XMLDesc(0)
+                if uuid not in transient:
+                    persistent = domain.XMLDesc(
+                        libvirt.VIR_DOMAIN_XML_INACTIVE)
                 held = uuid in paused and (
                     domain.state()[1] != libvirt.VIR_DOMAIN_PAUSED_USER)
             except libvirt.libvirtError as exc:
@@ -89,44 +110,53 @@ class Hypervisor:
 def _parse(
     live_xml: str | None, persistent_xml: str | None, held: bool,
 ) -> model.Guest:
-    roots = {
-        live: ElementTree.fromstring(xml)
-        for live, xml in ((True, live_xml), (False, persistent_xml)) if xml}
-    root = next(iter(roots.values()))
+    live = ElementTree.fromstring(live_xml) if live_xml else None
+    persistent = (
+        ElementTree.fromstring(persistent_xml) if persistent_xml else None)
+    roots = [each for each in (live, persistent) if each is not None]
+    root = roots[0]
     metadata = [
-        element for each in roots.values()
-        for element in each.iterfind('metadata/*')
+        element for each in roots for element in each.iterfind('metadata/*')
         if element.tag.startswith(_NOVA_TAG)]
     return model.Guest(
         uuid=root.findtext('uuid', ''),
         domain=root.findtext('name', ''),
         is_nova=bool(metadata),
         name=metadata[0].findtext('{*}name', '') if metadata else '',
-        running=True in roots,
+        running=live is not None,
         held=held,
-        nics=_merge_nics(roots),
+        nics=_merge_nics(live, persistent),
         port_ids=tuple({
             port.get('uuid', '') for element in metadata
             for port in element.iterfind('{*}ports/{*}port')}))
 
 
 def _merge_nics(
-    roots: dict[bool, ElementTree.Element],
+    live: ElementTree.Element | None, persistent: ElementTree.Element | None,
 ) -> tuple[model.Nic, ...]:
     """Match the NICs of the live XML with those of the persistent XML.
 
     Device names cannot be used: those that libvirt picks are live only.
     """
-    nics: dict[tuple[str, str, int], model.Nic] = {}
-    for live, root in roots.items():
-        seen: collections.Counter[tuple[str, str]] = collections.Counter()
-        for element in root.iterfind('devices/interface'):
-            nic = _parse_nic(element, live)
-            seen[nic.mac, nic.stem] += 1
-            key = (nic.mac, nic.stem, seen[nic.mac, nic.stem])
-            twin = nics.get(key)
-            nics[key] = twin._replace(persistent=True) if twin else nic
+    nics = _nics_by_key(live, is_live=True)
+    for key, nic in _nics_by_key(persistent, is_live=False).items():
+        nics[key] = nics[key]._replace(persistent=True) if key in nics else nic
     return tuple(nics.values())
+
+
+def _nics_by_key(
+    root: ElementTree.Element | None, is_live: bool,
+) -> dict[tuple[str, str, int], model.Nic]:
+    """Key each NIC by its MAC, its stem, and its place among its twins."""
+    nics: dict[tuple[str, str, int], model.Nic] = {}
+    if root is None:
+        return nics
+    twins: collections.Counter[tuple[str, str]] = collections.Counter()
+    for element in root.iterfind('devices/interface'):
+        nic = _parse_nic(element, is_live)
+        twins[nic.mac, nic.stem] += 1
+        nics[nic.mac, nic.stem, twins[nic.mac, nic.stem]] = nic
+    return nics
 
 
 def _parse_nic(element: ElementTree.Element, live: bool) -> model.Nic:

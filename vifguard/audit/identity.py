@@ -37,13 +37,16 @@ class Identity:
             bool(self.agents()))
         return self._confirmed
 
+    def is_named(self, host: str) -> bool:
+        return same_host(self.name, host)
+
     def holds(self, port: neutron.Port) -> bool:
         """Tell whether the port's active binding is on this host."""
-        return same_host(self.name, port.get('binding:host_id') or '')
+        return self.is_named(neutron.bound_host(port))
 
     def has_left(self, port: neutron.Port) -> bool:
         """Tell whether a port is on another host, with no binding here."""
-        if (not port.get('binding:host_id') or self.holds(port) or
+        if (not neutron.bound_host(port) or self.holds(port) or
                 neutron.is_migrating(port)):
             return False
         # A live migration binds the port to its target before it plugs it
@@ -53,4 +56,4 @@ class Identity:
 
     def among(self, hosts: Iterable[str]) -> str:
         """Return this host's name as the list spells it, or ''."""
-        return next((host for host in hosts if same_host(self.name, host)), '')
+        return next((host for host in hosts if self.is_named(host)), '')

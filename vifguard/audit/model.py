@@ -94,22 +94,30 @@ class Problem(enum.Enum):
     GUEST_ELSEWHERE = 'guest-elsewhere'
     PORT_ELSEWHERE = 'port-elsewhere'
     BINDING_LEFTOVER = 'binding-leftover'
+    MOVE_UNFINISHED = 'move-unfinished'
     MAC_DIFFERS = 'mac-differs'
     VNIC_TYPE_DIFFERS = 'vnic-type-differs'
+
+
+class Outcome(enum.Enum):
+    """What --delete has done about a finding."""
+
+    DELETED = 'deleted'
+    CUT_OFF = 'cut off'
 
 
 _REBOOT = 'Hard-reboot the server.'
 _DELETE = 'Run vifguard audit --delete on the host.'
 
-# Each must work on stock and on patched Nova: the audit cannot tell them apart
-# from another machine.
+# Each must work on stock Nova and on both installs: the audit cannot tell them
+# apart from another machine.
 REMEDIES = {
     Problem.PORT_DISOWNED: _REBOOT,
     Problem.PORT_FOREIGN: 'Hard-reboot this server.',
     Problem.PORT_UNKNOWN: (
         'If the guest does not use the NIC, hard-reboot the server.'),
     Problem.DUPLICATE_MAC: 'Detach neither. Hard-reboot the server.',
-    # Not a detach, which deletes a port that Nova made, and which stock Nova
+    # Not a detach, which deletes a port that Nova made, and which Nova
     # refuses if its info cache lacks the port.
     Problem.NIC_MISSING: (
         "Change the port's description, so that Nova reads it again. Then "
@@ -135,7 +143,7 @@ class Finding:
     # Two detaches of a port could each be caught with no device_id. The port's
     # revision then differs, so they do not pass for one lasting problem.
     revision: int | None = None
-    deleted: bool = False
+    outcome: Outcome | None = None
     # In place of the problem's usual remedy.
     advice: str = dataclasses.field(default='', compare=False)
     # Whether a slow but healthy operation can look like this.
@@ -145,6 +153,29 @@ class Finding:
 
     @property
     def remedy(self) -> str:
-        if self.deleted:
-            return 'Deleted.'
+        if self.outcome:
+            return f'{self.outcome.value.capitalize()}.'
         return self.advice or REMEDIES[self.problem]
+
+
+@dataclasses.dataclass
+class Report:
+    """The result of one host's audit."""
+
+    servers: int = 0
+    nics: int = 0
+    plugs: int = 0
+    findings: list[Finding] = dataclasses.field(default_factory=list)
+    notes: list[str] = dataclasses.field(default_factory=list)
+    # Why the findings may be incomplete, or why a --delete failed.
+    failures: list[str] = dataclasses.field(default_factory=list)
+
+    def fail(self, reason: str) -> None:
+        if reason not in self.failures:
+            self.failures.append(reason)
+
+    def mark(self, finding: Finding, outcome: Outcome) -> None:
+        self.findings = [
+            dataclasses.replace(each, outcome=outcome)
+            if each is finding else each
+            for each in self.findings]

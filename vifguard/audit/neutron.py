@@ -13,11 +13,26 @@ import typing as ty
 
 from keystoneauth1 import exceptions as ks_exc
 from neutronclient.common import exceptions as neutron_exc
+from neutronclient.v2_0 import client as neutron_client
 
 from vifguard.audit import text
 from vifguard import errors
 
-Port = ty.Dict[str, ty.Any]
+#: A listing leaves out the fields that were not asked for, and Neutron hides
+#: most of the binding from an account that is no admin.
+Port = ty.TypedDict('Port', {
+    'id': str,
+    'device_id': str,
+    'device_owner': str,
+    'mac_address': str,
+    'revision_number': int,
+    'binding:host_id': ty.Optional[str],
+    'binding:vif_type': str,
+    'binding:vnic_type': str,
+    'binding:profile': ty.Optional[ty.Dict[str, object]],
+    'binding:vif_details': ty.Optional[ty.Dict[str, object]],
+}, total=False)
+T = ty.TypeVar('T')
 
 _BRIEF_FIELDS = (
     'id', 'device_id', 'device_owner', 'mac_address', 'binding:host_id')
@@ -29,8 +44,22 @@ _NO_SERVER = '00000000-0000-0000-0000-000000000000'
 _BATCH_SIZE = 100
 
 
+def bound_host(port: Port) -> str:
+    """Return the host of the active binding, or '' if none is shown."""
+    return port.get('binding:host_id') or ''
+
+
 def is_migrating(port: Port) -> bool:
     return bool((port.get('binding:profile') or {}).get('migrating_to'))
+
+
+def _unless_port_is_gone(request: Callable[[], T]) -> T | None:
+    """Make a request about one port, and return None if there is none."""
+    try:
+        return request()
+    except neutron_exc.PortNotFoundClient:
+        # Do not catch any 404: a proxy or a wrong URL gives one too.
+        return None
 
 
 @contextlib.contextmanager
@@ -54,7 +83,9 @@ def _explained() -> Iterator[None]:
 
 
 class Neutron:
-    def __init__(self, client: ty.Any, progress: Callable[[str], None]):
+    def __init__(
+        self, client: neutron_client.Client, progress: Callable[[str], None],
+    ) -> None:
         self._client = client
         self._progress = progress
 
@@ -78,10 +109,8 @@ class Neutron:
         """Return the port, or None if it is gone. In doubt, raise."""
         self._progress(f'Confirming port {port_id}')
         try:
-            return dict(self._client.show_port(port_id)['port'])
-        except neutron_exc.PortNotFoundClient:
-            # Do not catch any 404: a proxy or a wrong URL gives one too.
-            return None
+            return _unless_port_is_gone(
+                lambda: self._client.show_port(port_id)['port'])
         except Exception as exc:
             raise errors.Error(
                 f'Cannot tell whether port {text.cause(port_id)} exists: '
@@ -110,11 +139,10 @@ class Neutron:
     def binding_hosts(self, port_id: str) -> set[str]:
         """Return where a port is bound: during a move, on two hosts."""
         with _explained():
-            try:
-                reply = self._client.get(f'/ports/{port_id}/bindings')
-            except neutron_exc.PortNotFoundClient:
-                return set()
-            return {binding['host'] for binding in reply['bindings']}
+            path = f'/ports/{port_id}/bindings'
+            bindings = _unless_port_is_gone(
+                lambda: self._client.get(path)['bindings'])
+            return {binding['host'] for binding in bindings or ()}
 
     def _list(
         self, field: str, values: list[str],

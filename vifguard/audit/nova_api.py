@@ -7,6 +7,7 @@ from __future__ import annotations
 import typing as ty
 from urllib import parse
 
+from keystoneauth1 import adapter as ks_adapter
 from keystoneauth1 import exceptions as ks_exc
 
 from vifguard.audit import text
@@ -25,7 +26,7 @@ class Server(ty.NamedTuple):
 
 
 class Nova:
-    def __init__(self, client: ty.Any) -> None:
+    def __init__(self, client: ks_adapter.Adapter) -> None:
         self._client = client
 
     def server(self, uuid: str) -> Server | None:
@@ -33,10 +34,11 @@ class Nova:
         try:
             found = self._client.get(
                 f'/servers/{parse.quote(uuid, safe="")}').json()['server']
+            has_task = bool(found['OS-EXT-STS:task_state'])
             return Server(
-                found['name'], found['OS-EXT-SRV-ATTR:host'] or '',
-                bool(found['OS-EXT-STS:task_state']) or
-                found['OS-EXT-STS:vm_state'] == 'resized')
+                name=found['name'],
+                host=found['OS-EXT-SRV-ATTR:host'] or '',
+                busy=has_task or found['OS-EXT-STS:vm_state'] == 'resized')
         except ks_exc.NotFound:
             return None
         except ks_exc.ClientException as exc:

@@ -6,7 +6,6 @@ from __future__ import annotations
 
 import argparse
 import collections
-from collections.abc import Mapping
 from collections.abc import Sequence
 import textwrap
 import time
@@ -16,11 +15,8 @@ from vifguard.audit import model
 from vifguard.audit import text
 from vifguard import errors
 
-if ty.TYPE_CHECKING:
-    from vifguard.audit import auditor
-
-    #: By the name of the host.
-    Reports = Mapping[str, auditor.Report]
+#: By the name of the host.
+Reports = ty.Mapping[str, model.Report]
 
 COLUMNS = (
     'server', 'name', 'port', 'mac', 'device', 'problem', 'detail', 'remedy')
@@ -44,37 +40,53 @@ def chosen_columns(
     return chosen
 
 
-def rows(
-    reports: Reports, columns: Sequence[str], formatter: str,
-) -> list[list[str]]:
-    """Return a row for each finding, safe in this format."""
+def _cells(reports: Reports, formatter: str) -> list[dict[str, str]]:
+    """Return each finding's values by column, safe in this format."""
     found = [
-        (host, each) for host, report in reports.items()
-        for each in report.findings]
+        (host, finding) for host, report in reports.items()
+        for finding in report.findings]
     # A leak between networks comes first, whichever host has it.
     found.sort(
         key=lambda pair: pair[1].problem is not model.Problem.OVS_UNTAGGED)
+    cells = []
+    for host, finding in found:
+        values = {
+            'server': finding.server, 'name': finding.name,
+            'port': finding.port, 'mac': finding.mac, 'device': finding.device,
+            'problem': finding.problem.value, 'detail': finding.detail,
+            'remedy': finding.remedy, 'host': host}
+        cells.append({
+            column: text.cell(value, formatter)
+            for column, value in values.items()})
+    return cells
+
+
+def rows(
+    reports: Reports, columns: Sequence[str], formatter: str,
+) -> list[list[str]]:
     return [
-        [text.cell(value, formatter) for value in (
-            each.server, each.name, each.port, each.mac, each.device,
-            each.problem.value, each.detail, each.remedy, host,
-        )[:len(columns)]]
-        for host, each in found]
+        [cells[column] for column in columns]
+        for cells in _cells(reports, formatter)]
 
 
-def stacked_rows(reports: Reports, columns: Sequence[str]) -> list[list[str]]:
-    """Return rows() folded into STACKED_COLUMNS, to fit a terminal."""
-    def stack(width: int, *values: str) -> str:
-        return '\n'.join(
-            textwrap.fill(each, width, break_on_hyphens=False)
-            for each in values)
+def _stack(values: Sequence[str], width: int) -> str:
+    return '\n'.join(
+        textwrap.fill(each, width, break_on_hyphens=False) for each in values)
 
-    return [
-        [stack(_UUID_WIDTH, server, name, *(f'on {each}' for each in host)),
-         stack(_UUID_WIDTH, port, mac, device),
-         stack(_PROBLEM_WIDTH, problem, detail, remedy)]
-        for server, name, port, mac, device, problem, detail, remedy, *host
-        in rows(reports, columns, 'table')]
+
+def stacked_rows(reports: Reports, fleet: bool) -> list[list[str]]:
+    """Return the findings folded into STACKED_COLUMNS, to fit a terminal."""
+    stacked = []
+    for cells in _cells(reports, 'table'):
+        server = [cells['server'], cells['name']]
+        if fleet:
+            server.append(f'on {cells["host"]}')
+        port = [cells['port'], cells['mac'], cells['device']]
+        problem = [cells['problem'], cells['detail'], cells['remedy']]
+        stacked.append([
+            _stack(server, _UUID_WIDTH), _stack(port, _UUID_WIDTH),
+            _stack(problem, _PROBLEM_WIDTH)])
+    return stacked
 
 
 def metrics(reports: Reports) -> str:
@@ -83,13 +95,14 @@ def metrics(reports: Reports) -> str:
 
     counts = []
     for host, report in reports.items():
-        found = collections.Counter(
-            each.problem for each in report.findings if not each.deleted)
-        counts += [
-            ({'host': host, 'problem': problem.value}, found[problem])
+        remaining = collections.Counter(
+            each.problem for each in report.findings if not each.outcome)
+        for problem in model.Problem:
             # Omit the zeros of a host that failed: they would say it is clean.
-            for problem in (found if report.failures else model.Problem)]
-    outcomes = [
+            if remaining[problem] or not report.failures:
+                labels = {'host': host, 'problem': problem.value}
+                counts.append((labels, remaining[problem]))
+    successes = [
         ({'host': host}, int(not report.failures))
         for host, report in reports.items()]
     return prometheus.render([
@@ -97,7 +110,7 @@ def metrics(reports: Reports) -> str:
             'vifguard_audit_findings', 'Findings that remain.', counts),
         prometheus.Metric(
             'vifguard_audit_success', 'Whether the host could be judged.',
-            outcomes or [({}, 0)]),
+            successes or [({}, 0)]),
         prometheus.Metric(
             'vifguard_audit_timestamp_seconds', 'When the audit ended.',
             [({}, time.time())])])
@@ -105,26 +118,36 @@ def metrics(reports: Reports) -> str:
 
 def remarks(reports: Reports, fleet: bool) -> list[str]:
     """Return the notes, the failures and the summary."""
-    lines = [
-        f'{text.cause(host)}: {line}' if fleet else line
-        for host, report in reports.items()
-        for line in report.notes + report.failures]
+    lines = []
+    for host, report in reports.items():
+        prefix = f'{text.cause(host)}: ' if fleet else ''
+        lines += [prefix + line for line in report.notes + report.failures]
     judged = [report for report in reports.values() if not report.failures]
     if not judged:
         return lines
-    findings = [
-        each for report in reports.values() for each in report.findings]
-    verdict = text.count(len(findings), 'finding') if findings else 'clean'
-    if deleted := sum(each.deleted for each in findings):
-        verdict += f', {deleted} deleted'
+
+    servers = text.count(sum(each.servers for each in judged), 'server')
+    nics = text.count(sum(each.nics for each in judged), 'NIC')
+    plugs = text.count(sum(each.plugs for each in judged), 'OVS port')
+    where = f' on {text.count(len(judged), "host")}' if fleet else ''
+    verdict = _verdict(reports)
     if failed := len(reports) - len(judged):
         verdict += f', but {text.count(failed, "other host")} failed'
-    return lines + [
-        f'Checked {text.count(sum(r.servers for r in judged), "server")}, '
-        f'{text.count(sum(r.nics for r in judged), "NIC")} and '
-        f'{text.count(sum(r.plugs for r in judged), "OVS port")}' +
-        (f' on {text.count(len(judged), "host")}' if fleet else '') +
-        f': {verdict}.']
+    lines.append(f'Checked {servers}, {nics} and {plugs}{where}: {verdict}.')
+    return lines
+
+
+def _verdict(reports: Reports) -> str:
+    outcomes = [
+        finding.outcome for report in reports.values()
+        for finding in report.findings]
+    if not outcomes:
+        return 'clean'
+    verdict = text.count(len(outcomes), 'finding')
+    for outcome in model.Outcome:
+        if outcome in outcomes:
+            verdict += f', {outcomes.count(outcome)} {outcome.value}'
+    return verdict
 
 
 class Progress:

@@ -21,10 +21,26 @@ from vifguard.audit import deadline
 from vifguard.audit import text
 from vifguard import errors
 
-Operation = ty.Dict[str, ty.Any]
+Operation = ty.Dict[str, object]
+#: By column. The type of each value depends on OVSDB's schema.
+Row = ty.Dict[str, ty.Any]
 
 _DEFAULT_PORT = 6640
 _REQUEST_ID = 'vifguard'
+
+
+class Result(ty.TypedDict, total=False):
+    """What one operation gives."""
+
+    rows: list[Row]
+    # How many rows it has changed.
+    count: int
+    error: str
+
+
+class _Reply(ty.TypedDict, total=False):
+    error: object
+    result: list[Result]
 
 
 def tls_context(key: str, certificate: str, ca: str) -> ssl.SSLContext:
@@ -47,7 +63,7 @@ def tls_context(key: str, certificate: str, ca: str) -> ssl.SSLContext:
 def transact(
     address: str, operations: Sequence[Operation], timeout: float,
     tls: ssl.SSLContext | None = None,
-) -> list[ty.Any]:
+) -> list[Result]:
     """Return each operation's result.
 
     :raises FileNotFoundError, ConnectionRefusedError: if nothing listens
@@ -57,7 +73,7 @@ def transact(
         'id': _REQUEST_ID, 'method': 'transact',
         'params': ['Open_vSwitch', *operations]})
 
-    def exchange() -> dict[str, ty.Any]:
+    def exchange() -> _Reply:
         with _connect(address, tls) as connection:
             connection.sendall(request.encode())
             return _receive(connection)
@@ -70,11 +86,12 @@ def transact(
         raise errors.Error(f'{peer} hung up without a reply.')
     except OSError as exc:
         raise errors.Error(f'Cannot use {peer}: {text.cause(exc)}')
-    failure = reply.get('error') or next(
-        (each for each in reply['result'] if each and 'error' in each), None)
-    if failure:
-        raise errors.Error(f'{peer} refused: {text.cause(failure)}')
-    return list(reply['result'])
+    if reply.get('error'):
+        raise errors.Error(f'{peer} refused: {text.cause(reply["error"])}')
+    for result in reply['result']:
+        if 'error' in result:
+            raise errors.Error(f'{peer} refused: {text.cause(result)}')
+    return reply['result']
 
 
 def _connect(address: str, tls: ssl.SSLContext | None) -> socket.socket:
@@ -108,7 +125,7 @@ def _endpoint(target: str) -> tuple[str, int] | None:
     return None
 
 
-def _receive(connection: socket.socket) -> dict[str, ty.Any]:
+def _receive(connection: socket.socket) -> _Reply:
     received = bytearray()
     while chunk := connection.recv(1 << 20):
         received += chunk
@@ -122,6 +139,6 @@ def _receive(connection: socket.socket) -> dict[str, ty.Any]:
                 # Anything else is the server's inactivity probe.
                 if isinstance(message, dict) and (
                         message.get('id') == _REQUEST_ID):
-                    return message
+                    return ty.cast(_Reply, message)
                 rest = rest[end:]
     raise EOFError

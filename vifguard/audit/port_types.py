@@ -50,7 +50,7 @@ def fits(port: neutron.Port, nic: model.Nic) -> bool:
     if nic.kind == 'hostdev':
         return vnic_type in (*_VF_VNIC_TYPES, 'accelerator-direct')
     if nic.kind == 'vdpa':
-        return bool(vnic_type == 'vdpa')
+        return vnic_type == 'vdpa'
     return vnic_type not in (*_VF_VNIC_TYPES, 'vdpa')
 
 

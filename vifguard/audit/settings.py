@@ -9,6 +9,7 @@ import typing as ty
 
 from keystoneauth1 import adapter as ks_adapter
 from keystoneauth1 import loading as ks_loading
+from keystoneauth1 import session as ks_session
 from neutronclient.v2_0 import client as neutron_client
 from oslo_config import cfg
 
@@ -30,7 +31,8 @@ class Settings(ty.NamedTuple):
     host: str
     libvirt_uri: str
     ovsdb_addresses: Sequence[str]
-    neutron_client: ty.Any
+    isolate_vif: bool
+    neutron_client: neutron_client.Client
     nova_client: ks_adapter.Adapter
 
 
@@ -57,6 +59,7 @@ def load(
             ovsdb_addresses=(
                 [each.strip() for each in ovsdb.split(',')] if ovsdb
                 else _OVSDB_ADDRESSES),
+            isolate_vif=bool(conf.os_vif_ovs.isolate_vif),
             neutron_client=for_neutron,
             nova_client=for_nova)
     except (errors.Error, ImportError):
@@ -74,7 +77,9 @@ def load(
 def _register_options(conf: cfg.ConfigOpts) -> None:
     conf.register_opts(
         [cfg.StrOpt('connection_uri'), cfg.StrOpt('virt_type')], 'libvirt')
-    conf.register_opt(cfg.StrOpt('ovsdb_connection'), 'os_vif_ovs')
+    conf.register_opts(
+        [cfg.StrOpt('ovsdb_connection'), cfg.BoolOpt('isolate_vif')],
+        'os_vif_ovs')
     ks_loading.register_session_conf_options(conf, 'neutron')
     ks_loading.register_adapter_conf_options(
         conf, 'neutron', include_deprecated=False)
@@ -83,8 +88,8 @@ def _register_options(conf: cfg.ConfigOpts) -> None:
 
 
 def _nova_client(
-    session: ty.Any, interface: ty.Any, region: str | None,
-    endpoint: str | None = None,
+    session: ks_session.Session, interface: str | list[str] | None,
+    region: str | None, endpoint: str | None = None,
 ) -> ks_adapter.Adapter:
     return ks_adapter.Adapter(
         session, service_type='compute', interface=interface,
@@ -93,17 +98,19 @@ def _nova_client(
 
 def _clients_from_conf(
     conf: cfg.ConfigOpts, config_args: Sequence[str], timeout: float,
-) -> tuple[ty.Any, ks_adapter.Adapter]:
+) -> tuple[neutron_client.Client, ks_adapter.Adapter]:
     # Only now, since this follows auth_section to another group.
     ks_loading.register_auth_conf_options(conf, 'neutron')
     auth = ks_loading.load_auth_from_conf_options(conf, 'neutron')
     if auth is None:
         read = ', '.join(config_files.find(config_args))
+        if read:
+            cause = f'No [neutron] auth_type in {text.cause(read)}.'
+        else:
+            cause = 'Found no nova.conf.'
         raise errors.Error(
-            (f'No [neutron] auth_type in {text.cause(read)}.' if read
-             else 'Found no nova.conf.') +
-            " Name nova-compute's files with --config-file, or use "
-            "--os-cloud.")
+            f"{cause} Name nova-compute's files with --config-file, or use "
+            f"--os-cloud.")
     session = ks_loading.load_session_from_conf_options(
         conf, 'neutron', auth=auth, timeout=timeout)
     adapter = ks_loading.load_adapter_from_conf_options(
@@ -117,7 +124,7 @@ def _clients_from_conf(
 
 def _clients_from_cloud(
     cloud: str, timeout: float,
-) -> tuple[ty.Any, ks_adapter.Adapter]:
+) -> tuple[neutron_client.Client, ks_adapter.Adapter]:
     from openstack import config
     from openstack import exceptions as sdk_exc
     import yaml
