@@ -10,6 +10,19 @@ groups:
           description: >-
             Run vifguard status on the host. An upgrade of Nova drops the fix.
 
+      # A new image or virtualenv gets the default install unless told --full.
+      - alert: VifguardCollectorLost
+        expr: >-
+          vifguard_patched{part="stable"} == 1 and ignoring (part)
+          max_over_time(vifguard_patched{part="full"}[1d]) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A host that had a full install now has the fix alone
+          description: >-
+            Unless that is intended, run vifguard apply --full on the host, and
+            restart nova-compute.
+
       - alert: VifguardRestartNeeded
         expr: vifguard_restart_needed == 1
         for: 1h
@@ -41,6 +54,16 @@ groups:
           description: >-
             If Neutron lost data, hold the sweep on every host and restore the
             ports. If not, approve them: see vifguard pending.
+
+      - alert: VifguardUntaggedPort
+        expr: >-
+          vifguard_untagged_ports > 0 or
+          vifguard_audit_findings{problem="ovs-untagged"} > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: A NIC with no VLAN receives other projects' traffic
+          description: Run vifguard audit --delete on the host.
 
       - alert: VifguardApprovalNeeded
         expr: vifguard_pending_ports{cause="unproven"} > 0
@@ -94,7 +117,7 @@ groups:
             Run systemctl status vifguard-metrics.service on the host.
 
       - alert: VifguardAuditFindings
-        expr: vifguard_audit_findings > 0
+        expr: vifguard_audit_findings{problem!="ovs-untagged"} > 0
         for: 5m
         labels: {severity: warning}
         annotations:

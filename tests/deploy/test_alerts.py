@@ -21,6 +21,17 @@ def oldest(cause):
     return f'pending_oldest_seconds{{cause="{cause}"}}'
 
 
+def patched(part):
+    return f'patched{{part="{part}"}}'
+
+
+def steady(value, minutes):
+    """Give a value, or none if it is "stale", from now for these minutes."""
+    if value == 'stale':
+        return f'stale _x{minutes}'
+    return f'{value}+0x{minutes}'
+
+
 # The minutes that a fault lasts, each metric's value before and during it,
 # and the alerts that must then be firing, which are the only ones.
 CASES = (
@@ -33,6 +44,13 @@ CASES = (
     (10, {oldest('guest-refused'): (60, 4000)}, ['GuestKeepsNic']),
     (10, {oldest('error'): (60, 4000)}, ['CleanUpStuck']),
     (10, {oldest('unproven'): (60, 4000)}, []),
+    (10, {oldest('server-state'): (60, 4000)}, []),
+    (10, {oldest('server-busy'): (60, 4000)}, ['CleanUpStuck']),
+    (5, {'untagged_ports': (0, 1)}, ['UntaggedPort']),
+    (10, {'audit_findings{problem="ovs-untagged"}': (0, 1)}, ['UntaggedPort']),
+    (20, {patched('full'): (1, 'stale'), patched('stable'): ('stale', 1)},
+     ['CollectorLost']),
+    (20, {patched('stable'): (1, 1)}, []),
     (40, {'sweep_overdue': (0, 1)}, ['SweepFailing']),
     (40, {'sweep_success': (1, 0)}, ['SweepFailing']),
     (20, {'service_up': (1, 0), 'restart_needed': (0, 0)}, ['ServiceDown']),
@@ -61,7 +79,8 @@ def scenario(minutes, metrics, alerts):
         'interval': '1m',
         'input_series': [
             {'series': f'vifguard_{name}',
-             'values': f'{good}+0x{CALM} {bad}+0x{minutes} {good}+0x10'}
+             'values': ' '.join([
+                 steady(good, CALM), steady(bad, minutes), steady(good, 10)])}
             for name, (good, bad) in metrics.items()],
         'promql_expr_test': [
             firing(CALM, []), firing(end, alerts), firing(end + 5, [])]}
