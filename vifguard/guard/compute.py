@@ -24,6 +24,18 @@ _RECENT_ACTIONS = 10
 _PORT_ACTIONS = ('create', 'attach_interface', 'detach_interface')
 
 
+class _Event(ty.TypedDict):
+    finish_time: str | None
+
+
+class _Action(ty.TypedDict, total=False):
+    action: str
+    request_id: str
+    user_id: str
+    # Only when a single action is shown.
+    events: list[_Event]
+
+
 class NoAnswer(Exception):
     """Nova did not say. The text is fit for users; the cause has the URL."""
 
@@ -65,8 +77,10 @@ class Server:
         self._actions = f'/servers/{server_id}/os-instance-actions'
 
     def _get(
-        self, path: str, key: str, missing_ok: bool = False, **query: object,
+        self, path: str, key: str, query: dict[str, object],
+        missing_ok: bool = False,
     ) -> ty.Any:
+        """Return the value of one key of the JSON reply."""
         try:
             return self._nova.get(path, params=query).json()[key]
         except ks_exceptions.ClientException as error:
@@ -76,12 +90,11 @@ class Server:
         except (KeyError, TypeError, ValueError) as error:
             raise NoAnswer('the reply is not from a compute API') from error
 
-    def _is_listed(self, **filters: ty.Any) -> bool:
+    def _is_listed(self, **filters: object) -> bool:
         # An account that cannot see other projects gets 403 from this, where
         # a request for the one server would give a misleading 404.
-        servers = self._get(
-            '/servers', 'servers', all_tenants=1, uuid=self._id, limit=1,
-            **filters)
+        query = {'all_tenants': 1, 'uuid': self._id, 'limit': 1, **filters}
+        servers = self._get('/servers', 'servers', query)
         if servers and servers[0]['id'] != self._id:
             raise NoAnswer("Neutron's [nova] account may not filter servers")
         return bool(servers)
@@ -98,10 +111,11 @@ class Server:
         if self._is_listed():
             return False
         # The list silently skips a cell that is down. This fails instead.
-        self._get(self._actions, 'instanceActions', missing_ok=True, limit=1)
+        self._get(
+            self._actions, 'instanceActions', {'limit': 1}, missing_ok=True)
         return True
 
-    def _is_running(self, action: dict[str, ty.Any]) -> bool:
+    def _is_running(self, action: _Action) -> bool:
         if any(not event['finish_time'] for event in action.get('events', [])):
             return True
         # When a build runs out of hosts, the conductor sets ERROR and then
@@ -109,27 +123,27 @@ class Server:
         return action['action'] == 'create' and self._is_listed(
             vm_state='error')
 
-    def _action(self, request_id: str) -> ty.Any:
+    def _action(self, request_id: str) -> _Action | None:
         return self._get(
-            f'{self._actions}/{request_id}', 'instanceAction', missing_ok=True)
+            f'{self._actions}/{request_id}', 'instanceAction', {},
+            missing_ok=True)
 
     def is_acting_for(self, global_request_id: str, user_id: str) -> bool:
         """Is Nova in the middle of an action that explains this request?
 
         Nova sends Neutron the ID of the request that started the action, which
         is also the action's key. But if Nova's own caller gave a global ID,
-        Nova passes that on and stores it nowhere. Then the user must do.
+        Nova passes that on and stores it nowhere. Then any running action of
+        the same user has to count.
         """
         if action := self._action(global_request_id):
             return self._is_running(action)
-        for brief in self._get(
-            self._actions, 'instanceActions', limit=_RECENT_ACTIONS,
-        ):
-            if (
-                brief['user_id'] == user_id and
-                brief['action'] in _PORT_ACTIONS and
-                (action := self._action(brief['request_id'])) and
-                self._is_running(action)
-            ):
-                return True
+        recent: list[_Action] = self._get(
+            self._actions, 'instanceActions', {'limit': _RECENT_ACTIONS})
+        for brief in recent:
+            is_users = brief['user_id'] == user_id
+            if is_users and brief['action'] in _PORT_ACTIONS:
+                action = self._action(brief['request_id'])
+                if action and self._is_running(action):
+                    return True
         return False

@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 import typing as ty
 
 from oslo_config import cfg
@@ -58,6 +59,8 @@ OPTS = [
 
 # Anyone can send their own token as a service token.
 _EVERYDAY_ROLES = frozenset({'member', '_member_', 'reader'})
+# Keystone's user IDs are UUIDs or, from LDAP, SHA-256 digests.
+_USER_ID = re.compile(r'[0-9a-f-]{32,}')
 
 
 def list_opts() -> list[tuple[cfg.OptGroup, list[cfg.Opt]]]:
@@ -78,6 +81,7 @@ class Settings:
 
 
 def _read(conf: cfg.ConfigOpts, name: str) -> ty.Any:
+    """Return an option's value, whose type its entry in OPTS gives."""
     try:
         value = conf.vifguard[name]
     except (cfg.Error, ValueError) as error:
@@ -92,10 +96,12 @@ def _names(values: list[str]) -> frozenset[str]:
 
 
 def _check_account(account: str) -> None:
-    user, at, domain = account.rpartition('@')
-    # Keystone's user IDs are UUIDs or, from LDAP, SHA-256 digests.
-    is_id = len(account) >= 32 and not account.strip('0123456789abcdef-')
-    if not (user and domain if at else is_id):
+    if '@' in account:
+        user, _, domain = account.rpartition('@')
+        is_valid = bool(user and domain)
+    else:
+        is_valid = bool(_USER_ID.fullmatch(account))
+    if not is_valid:
         raise errors.Error(
             f'[vifguard] nova_accounts: {account!r} is neither a user ID nor '
             f'USER_NAME@DOMAIN_NAME')

@@ -5,7 +5,6 @@
 from __future__ import annotations
 
 from collections import abc
-import contextlib
 import re
 import typing as ty
 
@@ -26,8 +25,6 @@ from vifguard.guard import veto
 
 LOG = logging.getLogger(__name__)
 
-Port = ty.Mapping[str, ty.Any]
-
 _OWNER_FIELDS = ('device_id', 'device_owner')
 # As Nova writes it. Users can store any text there, and it goes into a URL.
 _SERVER_ID = re.compile(r'[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}')
@@ -41,6 +38,14 @@ _FIRST_STEPS = {
     'unrescue': ('RESCUE',),
     'resize confirm': ('VERIFY_RESIZE',),
 }
+
+
+class Port(ty.TypedDict):
+    """The fields of a port that the guard reads."""
+
+    id: str
+    device_id: str
+    device_owner: str
 
 
 class PortAttachedToServer(exceptions.InUse):
@@ -63,6 +68,17 @@ def _any_of(wanted: frozenset[str], names: abc.Iterable[str]) -> bool:
 
 def _account(context: n_context.Context) -> str:
     return f'{context.user_name}@{context.user_domain_name}'
+
+
+def _doubt(failure: Exception | None) -> str:
+    """Return a clause, fit for users, on why Nova gave no answer."""
+    if failure is None:
+        return ''
+    is_explained = isinstance(failure, compute.NoAnswer)
+    reason = str(failure) if is_explained else 'unexpected reply'
+    return (
+        f', and Nova could not be asked whether that server is still in use '
+        f'({reason})')
 
 
 class GuardPlugin(base.ServicePluginBase):
@@ -148,51 +164,58 @@ class GuardPlugin(base.ServicePluginBase):
     def _advice(self, server_id: str) -> str:
         """Return the words that lead up to the command for a detach."""
         server = compute.Server(self._nova, server_id)
-        with contextlib.suppress(compute.NoAnswer):
-            if not server.has_status(_DETACHABLE):
-                for step, statuses in _FIRST_STEPS.items():
-                    if server.has_status(statuses):
-                        return (
-                            f'Run "openstack server {step} {server_id}", '
-                            f'wait for it to finish, and detach the port')
-                return (
-                    'Delete the server, or detach the port once the server '
-                    'is active, paused or stopped')
-        return _DETACH
+        try:
+            if server.has_status(_DETACHABLE):
+                return _DETACH
+            for step, statuses in _FIRST_STEPS.items():
+                if server.has_status(statuses):
+                    return (
+                        f'Run "openstack server {step} {server_id}", wait for '
+                        f'it to finish, and detach the port')
+        except compute.NoAnswer:
+            return _DETACH
+        return (
+            'Delete the server, or detach the port once the server is active, '
+            'paused or stopped')
 
     def _guard(
         self, context: n_context.Context, port: Port, change: str,
     ) -> None:
         if not _names_a_server(port) or self._is_trusted(context):
             return
-        doubt = detail = ''
+        failure = None
         try:
             if self._nova_agrees(context, port['device_id']):
                 return
         except Exception as error:
             # Whatever went wrong, log mode must not fail the request.
-            known = isinstance(error, compute.NoAnswer)
-            doubt = (
-                f', and Nova could not be asked whether that server is still '
-                f'in use ({error if known else "unexpected reply"})')
-            detail = f' Cause: {error.__cause__ or error!r}.'
+            failure = error
+
+        self._log_refusal(context, port, change, failure)
+        if self._settings.enforce:
+            advice = _DETACH if failure else self._advice(port['device_id'])
+            veto.refuse(PortAttachedToServer(
+                change=change, port=port['id'], server=port['device_id'],
+                doubt=_doubt(failure), advice=advice))
+
+    def _log_refusal(
+        self, context: n_context.Context, port: Port, change: str,
+        failure: Exception | None,
+    ) -> None:
+        verdict = 'Refused' if self._settings.enforce else 'Would have refused'
+        detail = ''
+        if failure:
+            detail += f' Cause: {failure.__cause__ or failure!r}.'
         if context.global_request_id:
             detail += (
                 ' If this was Nova, set [service_user] '
                 'send_service_user_token = true in nova.conf, and check '
                 '[vifguard] nova_accounts and service_token_roles.')
-
-        facts = {
-            'change': change, 'port': port['id'], 'server': port['device_id'],
-            'doubt': doubt}
         LOG.warning(
             '%(verdict)s to let user %(account)r (%(user)s) of project '
             '%(project)s %(change)s port %(port)s: it is attached to server '
             '%(server)s%(doubt)s.%(detail)s',
-            {'verdict':
-                'Refused' if self._settings.enforce else 'Would have refused',
-             'account': _account(context), 'user': context.user_id,
-             'project': context.project_id, 'detail': detail, **facts})
-        if self._settings.enforce:
-            advice = _DETACH if doubt else self._advice(port['device_id'])
-            veto.refuse(PortAttachedToServer(advice=advice, **facts))
+            {'verdict': verdict, 'account': _account(context),
+             'user': context.user_id, 'project': context.project_id,
+             'change': change, 'port': port['id'], 'server': port['device_id'],
+             'doubt': _doubt(failure), 'detail': detail})

@@ -36,7 +36,7 @@ def subscribe(
     original = getattr(plugin, method)
 
     @functools.wraps(original)
-    def wrapper(*args: ty.Any, **kwargs: ty.Any) -> ty.Any:
+    def wrapper(*args: object, **kwargs: object) -> object:
         token = _wrapped.set(True)
         try:
             return original(*args, **kwargs)
