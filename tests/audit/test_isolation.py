@@ -65,6 +65,11 @@ class IsolationTest(base.AuditTestCase):
         ):
             assert_cautious()
 
+    def test_value_that_is_no_boolean_stops_nothing(self):
+        self.conf.write_text(
+            f'{self.cloud.nova_conf()}[os_vif_ovs]\nisolate_vif =\n')
+        self.assertIn(SET_IT, self.advice())
+
     def test_host_that_has_it_set(self):
         self.conf.write_text(
             f'{self.cloud.nova_conf()}[os_vif_ovs]\nisolate_vif = True\n')

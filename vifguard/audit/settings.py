@@ -59,7 +59,7 @@ def load(
             ovsdb_addresses=(
                 [each.strip() for each in ovsdb.split(',')] if ovsdb
                 else _OVSDB_ADDRESSES),
-            isolate_vif=bool(conf.os_vif_ovs.isolate_vif),
+            isolate_vif=_isolates_vifs(conf),
             neutron_client=for_neutron,
             nova_client=for_nova)
     except (errors.Error, ImportError):
@@ -85,6 +85,13 @@ def _register_options(conf: cfg.ConfigOpts) -> None:
         conf, 'neutron', include_deprecated=False)
     conf.set_default('service_type', 'network', 'neutron')
     conf.set_default('valid_interfaces', ['internal', 'public'], 'neutron')
+
+
+def _isolates_vifs(conf: cfg.ConfigOpts) -> bool:
+    try:
+        return bool(conf.os_vif_ovs.isolate_vif)
+    except cfg.ConfigFileValueError:
+        return False  # It only changes a note, so do not stop the audit.
 
 
 def _nova_client(
