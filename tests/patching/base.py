@@ -4,7 +4,6 @@
 
 import contextlib
 import dataclasses
-import functools
 import io
 import logging
 import os
@@ -21,10 +20,8 @@ from vifguard import cli
 from vifguard import errors
 from vifguard.patching import carried
 from vifguard.patching import edits as e
-from vifguard.patching import fingerprints
 from vifguard.patching import plan
-from vifguard.patching import render
-from vifguard.patching import source
+from vifguard.patching import series
 from vifguard.patching import tree
 
 MANAGER = 'nova/compute/manager.py'
@@ -52,27 +49,30 @@ class Manager:
     TEST: 'def test_old():\n    pass\n\n\ndef test_kept():\n    pass',
 }
 PAYLOAD = {
+    MANAGER: 'class Manager:\n    def unlock(self):\n        pass\n',
     HELPER: 'def lock():\n    pass\n',
     SWEEPER: 'def sweep():\n    pass\n',
     'nova/tests/new/__init__.py': '',
     NOTE: 'fixes: [It works.]\n',
-    'series/lock.txt': 'Take a lock\n\nFor a reason.\n\nTopic: locks\n',
-    'series/sweep.txt': 'Sweep: now and then\n\nFor another.\n',
+    'series/1-lock/message.txt':
+        'Take a lock\n\nFor a reason.\n\nTopic: locks\n',
+    'series/2-sweep/message.txt': 'Sweep: now and then\n\nFor another.\n',
     'series/spec.rst': 'Why\n===\n',
 }
 STEPS = (
-    e.Step(
-        'lock', stable=True,
+    series.Step(
+        '1-lock', stable=True,
         files=(HELPER, NOTE, 'nova/tests/new/__init__.py'),
         edits=(
             e.Import(MANAGER, 'from nova.compute import helper'),
-            e.Wrap(MANAGER, 'Manager.work', e.Call('utils.work'),
-                   'with helper.lock():'),
-            e.ReplaceBody(TEST, 'test_kept', 'assert True'))),
-    e.Step('sweep', files=(SWEEPER,), edits=(
-        e.AddMember(HELPER, 'lock', 'def unlock():\n    pass'),
+            e.Wrap(MANAGER, 'Manager.work', 'with helper.lock():',
+                   around=e.Call('utils.work')),
+            e.Insert(TEST, 'test_kept', 'print()', after=e.END))),
+    series.Step('2-sweep', files=(SWEEPER,), edits=(
+        e.Members(MANAGER, 'Manager.work', ('unlock',)),
         e.Import(MANAGER, 'from nova.compute.sweeping import sweeper'),
-        e.Insert(MANAGER, 'Manager.rest', 'sweeper.sweep()', after=e.END))),
+        e.Insert(MANAGER, 'Manager.rest', 'sweeper.sweep()',
+                 after=e.Call('utils.rest')))),
 )
 
 needs_patch = testtools.skipUnless(shutil.which('patch'), 'needs patch')
@@ -103,10 +103,6 @@ def contents(root):
     return {
         path: about[-1] for path, about in snapshot(root).items()
         if about[-1] is not None and 'vifguard' not in path}
-
-
-def fingerprints_of(file, methods):
-    return {method: [fingerprints.of(file, method[1])] for method in methods}
 
 
 def real_nova(folder):
@@ -185,15 +181,12 @@ class MadeUpNovaTestCase(TestCase):
         self.root = self.folder()
         write(self.root, STOCK)
         self.nova = tree.Tree(self.root, 34, '34.0.0')
-        known = fingerprints.of(
-            source.Source(MANAGER, STOCK[MANAGER].encode()), 'Manager.work')
-        self.fix = plan.Plan(
-            self.nova, STEPS, {(MANAGER, 'Manager.work'): [known]})
+        self.fix = plan.Plan(self.nova, STEPS)
         self.stable_fix = dataclasses.replace(
             self.fix, steps=STEPS[:1], part='stable')
         self.older_fix = dataclasses.replace(self.fix, steps=(
-            e.Step('lock', files=(HELPER, 'nova/old/module.py'),
-                   edits=STEPS[0].edits[:1]),))
+            series.Step('1-lock', files=(HELPER, 'nova/old/module.py'),
+                        edits=STEPS[0].edits[:1]),))
         write(self.payload, {'nova/old/module.py': 'OLD = True\n'})
 
     def make_checkout(self):
@@ -211,18 +204,7 @@ class CommandTestCase(MadeUpNovaTestCase):
         super().setUp()
         write(self.root, {METADATA: 'Version: 34.0.0\n'})
         self.table = self.useFixture(fixtures.MockPatch(
-            'vifguard.patching.table.steps', return_value=STEPS)).mock
-        work, rest = [
-            (MANAGER, f'Manager.{name}') for name in ('work', 'rest')]
-        self.patch(fingerprints, 'STABLE', [work])
-        self.patch(fingerprints, 'FULL', [work, rest])
-        for loader, content in (
-            ('load', self.nova.read(MANAGER)),
-            ('load_with_stable_part',
-             render.render_file(MANAGER, STEPS[:1], self.nova.read)),
-        ):
-            self.patch(fingerprints, loader, functools.partial(
-                fingerprints_of, source.Source(MANAGER, content)))
+            'vifguard.patching.series.steps', return_value=STEPS)).mock
 
     def run_on_nova(self, *arguments, status=0):
         return ''.join(

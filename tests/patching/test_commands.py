@@ -13,21 +13,29 @@ from vifguard.patching import manifest
 class ApplyTest(base.CommandTestCase):
     def test_moves_between_the_parts(self):
         stock = base.snapshot(self.root)
-        self.run_on_nova('apply', '--stable')
+        self.assertIn('with the fix alone', self.run_on_nova('apply'))
         stable = base.contents(self.root)
         self.assertNotIn(base.SWEEPER, stable)
         self.assertIn('(stable part only)', self.run_on_nova('status'))
 
-        self.assertIn('Restart', self.run_on_nova('apply'))
-        self.assertIn(b'unlock', self.nova.read(base.HELPER))
+        self.assertIn('Restart', self.run_on_nova('apply', '--full'))
+        self.assertIn(b'unlock', self.nova.read(base.MANAGER))
         self.assertIn('(full fix)', self.run_on_nova('status'))
 
         self.assertIn('Restart', self.run_on_nova('apply', '--stable'))
         self.assertEqual(stable, base.contents(self.root))
         self.assertFalse((self.root / base.SWEEPER).parent.exists())
         self.assertIn('already', self.run_on_nova('apply', '--stable'))
+        self.run_on_nova('apply', '--stable', '--full', status=2)
         self.run_on_nova('revert')
         self.assertEqual(stock, base.snapshot(self.root))
+
+    def test_no_upgrade_takes_the_collector_away(self):
+        installer.apply(self.older_fix)
+        self.assertIn('with a full install', self.run_on_nova('apply'))
+        base.write(self.root, base.STOCK)
+        self.run_on_nova('apply', '--force')
+        self.assertIn('(full fix)', self.run_on_nova('status'))
 
     def test_writes_only_what_services_run(self):
         self.make_checkout()
@@ -43,8 +51,9 @@ class ApplyTest(base.CommandTestCase):
 
     def test_stable_part_checks_only_its_own_methods(self):
         base.write(self.root, {base.MANAGER: base.STOCK[base.MANAGER].replace(
-            'utils.rest()', 'utils.rest(1)')})
-        self.assertIn('Manager.rest', self.run_on_nova('apply', status=1))
+            'utils.rest()', 'utils.nap()')})
+        self.assertIn(
+            'Manager.rest', self.run_on_nova('apply', '--full', status=1))
         self.export('--stable')
         self.run_on_nova('apply', '--stable')
         self.run_on_nova('status')
@@ -100,7 +109,7 @@ class NoManifestTest(base.CommandTestCase):
         base.git(self.root, 'apply', *patches)
 
     def test_carried_series(self):
-        self.carry()
+        self.carry('--full')
         before = base.snapshot(self.root)
         self.assertIn('carries the series', self.run_on_nova('status'))
         self.assertIn('already patched', self.run_on_nova('apply'))
@@ -113,7 +122,7 @@ class NoManifestTest(base.CommandTestCase):
         self.assertEqual(before, base.snapshot(self.root))
 
     def test_carried_stable_part_is_a_base(self):
-        self.run_on_nova('apply')
+        self.run_on_nova('apply', '--full')
         full = [self.nova.read(path) for path in (base.MANAGER, base.HELPER)]
         self.run_on_nova('revert')
         self.carry('--stable')
@@ -122,7 +131,7 @@ class NoManifestTest(base.CommandTestCase):
         self.assertIn('Nothing to revert', self.run_on_nova('revert'))
         for way_back in (['revert'], ['apply', '--stable']):
             self.assertIn('(stable part only)', self.run_on_nova('status'))
-            self.run_on_nova('apply')
+            self.run_on_nova('apply', '--full')
             self.assertIn('(full fix)', self.run_on_nova('status'))
             self.assertEqual(full, [
                 self.nova.read(path) for path in (base.MANAGER, base.HELPER)])
@@ -132,48 +141,38 @@ class NoManifestTest(base.CommandTestCase):
     def test_export_onto_the_carried_stable_part(self):
         self.carry('--stable')
         self.assertEqual({}, base.contents(self.export('--stable')))
-        [patch] = self.export().glob('*.patch')
+        [patch] = self.export('--full').glob('*.patch')
         base.git(self.root, 'apply', patch)
         self.assertIn('(full fix)', self.run_on_nova('status'))
 
-    def test_carried_stable_part_with_a_vendor_change(self):
+    def test_carried_stable_part_with_a_vendor_change_is_a_base_too(self):
         self.carry('--stable')
         text = self.nova.read(base.MANAGER).decode()
         base.write(self.root, {
             base.MANAGER: text.replace('utils.work()', 'utils.work(1)')})
+        self.run_on_nova('status')
+        self.run_on_nova('apply', '--full')
+        self.assertIn(b'utils.work(1)', self.nova.read(base.MANAGER))
+
+    def test_carried_stable_part_of_version_3_is_refused(self):
+        base.write(self.root, {base.MANAGER: base.STOCK[base.MANAGER] + (
+            '    def _interface_lock(self):\n'
+            '        with helper.lock(): pass\n')})
         before = base.snapshot(self.root)
         self.assertIn('another version', self.run_on_nova('status', status=1))
-        for flags in ([], ['--stable']):
-            self.assertIn(
-                'Manager.work', self.run_on_nova('apply', *flags, status=1))
+        for flags in ([], ['--full']):
+            self.assertIn('Build Nova without those patches',
+                          self.run_on_nova('apply', *flags, status=1))
         self.assertEqual(before, base.snapshot(self.root))
 
-    def test_upgrade_to_a_nova_that_has_merged_the_stable_part(self):
-        self.run_on_nova('apply', '--stable')
-        merged = {
-            path: self.nova.read(path).decode() + '# Newer.\n'
-            for path in (base.MANAGER, base.HELPER)}
-        for flags in (['--stable'], []):
-            self.fresh()
-            base.write(self.root, {base.METADATA: 'Version: 34.0.0\n'})
-            self.run_on_nova('apply', *flags)
-            base.write(self.root, merged)
-            self.run_on_nova('apply', '--force', *flags)
-            self.run_on_nova('status')
-            self.run_on_nova('revert')
-            self.assertEqual(
-                {**base.STOCK, **merged, base.METADATA: 'Version: 34.0.0\n'},
-                {path: content.decode()
-                 for path, content in base.contents(self.root).items()})
-
     def test_carried_series_of_another_version(self):
-        self.carry()
+        self.carry('--full')
         base.write(self.root, {base.SWEEPER: 'OLDER = 1\n'})
         self.assertIn('another version', self.run_on_nova('status', status=1))
         self.assertNotIn('vendor', self.run_on_nova('apply', status=1))
 
     def test_lost_manifest(self):
-        self.run_on_nova('apply')
+        self.run_on_nova('apply', '--full')
         (self.root / manifest.PATH).unlink()
         for command in (['revert'], ['revert', '--force']):
             self.assertIn('was lost', self.run_on_nova(*command, status=1))
@@ -187,12 +186,13 @@ class ExportTest(base.CommandTestCase):
     def test_spec_is_apart_from_the_patches(self):
         output = self.folder()
         command = (
-            'export', '--nova', self.root, '--output', output, *base.AUTHOR)
+            'export', '--full', '--nova', self.root, '--output', output,
+            *base.AUTHOR)
         listed, _ = self.vifguard(*command)
         patches = sorted(output.glob('*.patch'))
         self.assertEqual(list(map(str, patches)), listed.splitlines())
         self.assertEqual('Why\n===\n', (output / 'spec.rst').read_text())
-        self.assertFalse((self.export('--stable') / 'spec.rst').exists())
+        self.assertFalse((self.export() / 'spec.rst').exists())
 
         for spec, status in (('Why\n===\n', 0), ('Edited', 1)):
             for patch in patches:
@@ -210,7 +210,7 @@ class ExportTest(base.CommandTestCase):
         self.make_checkout()
         base.write(self.root, {'PKG-INFO': 'Version: 34.0.0\n'})
         output = self.export(
-            '--installed-in', '/venv/lib/python3/site-packages')
+            '--full', '--installed-in', '/venv/lib/python3/site-packages')
         for name in (output / 'series').read_text().split():
             subprocess.run(
                 ['patch', '-p0', '--silent', '--fuzz=0', '--batch',

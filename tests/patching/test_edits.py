@@ -1,11 +1,14 @@
 # SPDX-License-Identifier: Apache-2.0
 
+import ast
 import textwrap
 
 from tests.patching import base
 from vifguard.patching import edits as e
 from vifguard.patching import fingerprints
+from vifguard.patching import mypy_list
 from vifguard.patching import source
+from vifguard import payload
 
 FILE = '''\
 import os
@@ -14,6 +17,8 @@ from oslo_log import log
 
 from nova import a
 from nova.b import d
+
+new = None
 
 
 class A:
@@ -78,12 +83,12 @@ class EditsTest(base.TestCase):
     def test_insert_after_reindents_and_keeps_blank_lines(self):
         code = """
 
-            if y:
-                new()
+            new(
+                1)
             """
         self.check(
-            e.Insert('', 'A', code, after=e.Assign('self.x')), 'a.Old\n',
-            'a.Old\n\n        if y:\n            new()\n')
+            e.Insert('', 'A.one', code, after=e.Assign('self.x')), 'a.Old\n',
+            'a.Old\n\n        new(\n            1)\n')
 
     def test_insert_at_start_and_end(self):
         self.check(
@@ -98,110 +103,170 @@ class EditsTest(base.TestCase):
 
     def test_insert_after_a_last_line_without_a_newline(self):
         self.assertEqual(
-            'a()\nb()\n', edited(e.Insert('', '', 'b()', after=e.END), 'a()'))
+            'a()\nid()\n',
+            edited(e.Insert('', '', 'id()', after=e.END), 'a()'))
 
     def test_wrap(self):
         old = '            self.driver.stop(\n                1)\n'
         self.check(
-            e.Wrap('', 'A.one', e.Call('self.driver.stop'), 'with lock:'), old,
-            '            with lock:\n' + textwrap.indent(old, '    '))
+            e.Wrap('', 'A.one', 'with new:', e.Call('self.driver.stop')), old,
+            '            with new:\n' + textwrap.indent(old, '    '))
 
-    def test_wrap_never_changes_a_string(self):
-        self.assertRefuses(
-            'would change a string', edited,
-            e.Wrap('', '', e.Call('f'), 'with x:'), 'f("""a\nb""")\n')
+    def test_indenting_never_changes_a_string(self):
+        for edit in (e.Wrap('', 'g', 'with g:', e.Call('f')),
+                     e.BeforeReturn('', 'g', 'g()', e.Call('f'), 'result')):
+            self.assertRefuses('would change a string', edited, edit,
+                               'def g():\n    return f("""a\n b""")\n')
 
-    def test_catch_comes_before_the_other_handlers(self):
-        edit = e.Catch('', '', e.Call('f'), 'except A:\n    pass')
+    def test_before_return(self):
+        edit = e.BeforeReturn('', 'g', 'g(it)', of=e.Call('f'), name='it')
         self.assertEqual(
-            'try:\n    f()\nexcept A:\n    pass\nexcept B:\n    g()\n',
-            edited(edit, 'try:\n    f()\nexcept B:\n    g()\n'))
-        self.assertRefuses('expected one try', edited, edit, 'f()\n')
+            'def g():\n    it = f(1,\n           2)\n    g(it)\n'
+            '    return it\n',
+            edited(edit, 'def g():\n    return f(1,\n             2)\n'))
+        self.assertRefuses('to return', edited, edit, 'def g():\n    f()\n')
+        self.assertRefuses(
+            'is taken', edited, edit, 'def g(it):\n    return f()\n')
 
-    def test_replace_body_drops_its_comments(self):
-        self.check(
-            e.ReplaceBody('', 'A.two', 'new()'),
-            '# Old.\n        go()\n        go()', 'new()')
+    def test_decorate_goes_outermost_and_below_the_comment(self):
+        self.check(e.Decorate('', 'A.two', 'new'),
+                   '    @second', '    @new\n    @second')
 
-    def test_replace_body_keeps_the_docstring_unless_given_one(self):
-        body = FILE[FILE.index('self.x = '):FILE.index('\n\n    # About')]
-        self.check(e.ReplaceBody('', 'A.one', 'new()'), body, 'new()')
-        self.check(
-            e.ReplaceBody('', 'A.one', '"""New."""'),
-            '"""Doc."""\n        ' + body, '"""New."""')
+    def test_add_exception(self):
+        edit = e.AddException('', '', 'OSError', beside='KeyError')
+        for before, after in (
+            ('KeyError', '(KeyError, OSError)'),
+            ('(KeyError, A)', '(KeyError,\n        OSError, A)'),
+            ('(OSError, KeyError)', '(OSError, KeyError)'),
+        ):
+            self.assertEqual(
+                f'try: pass\nexcept {after}: raise KeyError\n',
+                edited(edit, f'try: pass\nexcept {before}: raise KeyError\n'))
 
-    def test_add_member(self):
+    def test_add_parameter_and_argument(self):
+        self.check(e.AddParameter('', 'A.two', 'z=None'),
+                   'y):', 'y,\n            z=None):')
         self.check(
-            e.AddMember('', 'A.one', 'def new(self):\n    pass'), 'return 1\n',
-            'return 1\n\n    def new(self):\n        pass\n')
+            e.AddArgument('', 'A.one', 'z=new', e.Call('self.driver.stop')),
+            '1)', '1,\n                z=new)')
+        self.assertRefuses(
+            'is taken', edited, e.AddParameter('', 'A.two', 'y=None'))
+        self.assertRefuses(
+            'its *rest', edited, e.AddParameter('', 'f', 'y=None'),
+            'def f(x, *rest): pass')
 
     def test_rename_after_a_wide_character(self):
-        self.check(e.Rename('', 'A.one', 'a.Old', 'b.New'), 'a.Old', 'b.New')
+        self.check(e.Rename('', 'A.one', 'b.New', 'a.Old'), 'a.Old', 'b.New')
 
-    def test_replace(self):
+    def test_replace_takes_only_a_known_statement(self):
         old = "self.x = 'é', a.Old"
-        self.check(e.Replace('', 'A.one', e.Assign('self.x'), 'go()'),
-                   old, 'go()')
-        self.check(e.Replace('', 'A.one', e.Assign('self.x'), ''),
+        known = (fingerprints.of(ast.parse(old).body[0]),)
+        replace = e.Replace('', 'A.one', 'new()', e.Assign('self.x'), known)
+        self.check(replace, old, 'new()')
+        self.check(e.Replace('', 'A.one', '', e.Assign('self.x'), known),
                    f'        {old}\n', '')
+        self.assertRefuses('self.x in A.one differs from every form', edited,
+                           replace, FILE.replace('a.Old', 'a.Theirs'))
 
-    def test_replace_mock(self):
-        text = "def f():\n    use(patch(\n        'a.b', x=1), patch('c'))\n"
-        self.assertEqual(
-            "def f():\n    use(new(), patch('c'))\n",
-            edited(e.ReplaceMock('', 'f', 'a.b', 'new()'), text))
+    def test_hook_may_read_only_what_is_defined_before_it(self):
+        text = 'def f(a):\n    b = 1\n    go()\n    c = 2\n\n\nc = 3\n'
+        edited(e.Insert('', 'f', 'f(a, b, len)', after=e.Call('go')), text)
+        for name in 'cd':
+            self.assertRefuses(
+                f'our code in f needs {name},', edited,
+                e.Insert('', 'f', f'f({name})', after=e.Call('go')), text)
+        self.assertRefuses('needs self.gone', edited, e.Insert(
+            '', 'A.one', 'new(self.x, self.two, self.gone)', after=e.END))
 
-    def test_split(self):
-        self.check(
-            e.Split('', 'A.one', e.Assign('self.x'),
-                    '    self.rest()\n\ndef rest(self):'),
-            '        if self.x:',
-            '        self.rest()\n\n    def rest(self):\n        if self.x:')
-
-    def test_add_items(self):
-        edit = e.AddItems('', '', e.Assign('x'), '2,')
-        for last in ('1', '1,'):
-            self.assertEqual('x = [\n    1,\n    2,\n]\n',
-                             edited(edit, f'x = [\n    {last}\n]\n'))
-        self.assertRefuses('lone bracket', edited, edit, 'x = [1]\n')
-
-    def test_add_line_keeps_the_order_and_the_separators(self):
-        text = b'files =\r\n  nova/b.py,\r\n  nova/d.py\r\n\r\n[other]\r\n'
-        for entry, before in (('a', b'b'), ('c', b'd'), ('e', b'd')):
-            self.assertEqual(
-                text.replace(b'  nova/' + before,
-                             b'  nova/%s.py,\r\n  nova/%s' % (
-                                 entry.encode(), before)),
-                e.AddLine('', 'nova/b.py', f'nova/{entry}.py').apply(text))
+    def test_import_never_takes_a_name_of_the_vendors(self):
+        self.assertRefuses(
+            'means something else', edited, e.Import('', 'from b import a'))
 
     def test_a_name_must_match_exactly_once(self):
-        for edit, words in (
-            (e.Wrap('', 'A.two', e.Call('go'), 'if x:'), 'A.two, found 2'),
-            (e.Wrap('', 'A.two', e.Call('no'), 'if x:'), 'A.two, found 0'),
-            (e.ReplaceBody('', 'A.three', ''), 'A.three, found 0'),
-            (e.Rename('', 'A', 'go', 'x'), 'go in A, found 2'),
+        for where, name, words in (
+            ('A.two', 'go', 'call of go() in A.two, found 2'),
+            ('A.two', 'no', 'A.two, found 0'),
+            ('A.three', 'go', 'A.three, found 0'),
         ):
-            self.assertRefuses(words, edited, edit)
+            self.assertRefuses(
+                words, edited, e.Wrap('', where, 'with new:', e.Call(name)))
 
     def test_a_statement_must_stand_on_its_own(self):
         for text in ('f(); g()\n', 'if x: f()\n', 'if x: g()\nelif f(): 1\n'):
             self.assertRefuses(
                 'does not stand on its own', edited,
-                e.Insert('', '', 'new()', before=e.Call('f')), text)
+                e.Insert('', '', 'print()', before=e.Call('f')), text)
 
     def test_a_broken_file_is_named(self):
         self.assertRefuses(
             'f.py is not valid Python', edited, e.Import('', ''), 'def (')
 
 
+class MembersTest(base.TestCase):
+    OURS = textwrap.dedent("""\
+        import abc
+        import typing as ty
+
+        from nova.f import log  # Nova's own
+
+
+        class A:
+
+            # A heading, which stays behind.
+
+            # About it.
+            @staticmethod
+            def mine(x: 'ty.Any'):
+                log.info(x)
+
+            def broken(self):
+                self.gone()
+        """)
+
+    def setUp(self):
+        super().setUp()
+        folder = self.folder()
+        base.write(folder, {'nova/f.py': self.OURS})
+        self.patch(payload, 'path', folder.joinpath)
+        self.edit = e.Members('nova/f.py', 'A.one', ('mine',))
+
+    def test_member_comes_with_the_imports_that_it_needs(self):
+        member = self.OURS[self.OURS.index('    # About'):].partition('\n\n')
+        result = edited(self.edit)
+        self.assertEqual(
+            FILE.replace('import os\n', 'import os\nimport typing as ty\n')
+            .replace('return 1\n', f'return 1\n\n{member[0]}\n'), result)
+        self.assertTrue(self.edit.is_in(source.Source('', result.encode())))
+        self.assertFalse(self.edit.is_in(
+            source.Source('', result.replace('info', 'debug').encode())))
+
+    def test_nova_must_have_what_a_member_takes_from_it(self):
+        self.assertRefuses(
+            'needs log', edited, self.edit, FILE.replace(' log', ' other'))
+        self.assertRefuses('needs self.gone', edited,
+                           e.Members('nova/f.py', 'A.one', ('broken',)))
+
+
+class MypyListTest(base.TestCase):
+    def test_keeps_the_order_and_the_separators(self):
+        text = (b'files =\r\n  nova/compute/manager.py,\r\n  nova/d.py\r\n'
+                b'\r\n[other]\r\n')
+        for entry, before in (('a', b'c'), ('d', b'd'), ('e', b'd')):
+            self.assertEqual(
+                text.replace(b'  nova/' + before,
+                             b'  nova/%s.py,\r\n  nova/%s' % (
+                                 entry.encode(), before)),
+                mypy_list.AddModule('', f'nova/{entry}.py').apply(text))
+
+
 class FingerprintTest(base.TestCase):
     CODE = 'def f(a, *, b=None):\n    return [f"{a:>{b}}é", 0, u""]\n'
 
     def of(self, text):
-        return fingerprints.of(source.Source('f.py', text.encode()), 'f')
+        return fingerprints.of(ast.parse(text).body[0])
 
     def test_is_the_same_on_every_python(self):
-        self.assertEqual('a27f1a2f6f58311b', self.of(self.CODE)[:16])
+        self.assertEqual('a27f1a2f6f58311b', self.of(self.CODE))
 
     def test_ignores_what_does_not_run(self):
         self.assertEqual(self.of(self.CODE), self.of(

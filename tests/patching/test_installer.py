@@ -93,7 +93,7 @@ class ApplyTest(base.MadeUpNovaTestCase):
             [[f'+{plus}', f'-{minus}', path] for plus, minus, path in counts],
             [row.split() for row in rows])
         self.assertEqual(
-            'Files to change: 3. Lines to add: 13, to remove: 1.', total)
+            'Files to change: 3. Lines to add: 12, to remove: 1.', total)
 
     def test_keeps_modes_whatever_the_umask(self):
         (self.root / base.MANAGER).chmod(0o440)
@@ -177,11 +177,10 @@ class RefusalTest(base.MadeUpNovaTestCase):
         text = self.nova.read(base.MANAGER).decode()
         base.write(self.root, {base.MANAGER: text.replace(old, new)})
 
-    def test_vendor_change_to_a_wrapped_method(self):
-        self.edit_manager('utils.work()', 'utils.work(1)')
+    def test_vendor_has_a_method_of_our_name(self):
+        self.edit_manager('    def rest', '    unlock = 1\n\n    def rest')
         self.assertRefusesUnchanged(
-            f'Manager.work in {base.MANAGER} differs',
-            installer.apply, self.fix)
+            'Manager has its own unlock', installer.apply, self.fix)
 
     def test_missing_anchor(self):
         self.edit_manager('def rest', 'def nap')

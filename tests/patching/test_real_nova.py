@@ -1,17 +1,21 @@
 # SPDX-License-Identifier: Apache-2.0
 
-"""The command with the real table, on a copy of the installed Nova."""
+"""The command with the real series, on a copy of the installed Nova."""
 
+import ast
+import collections
 import re
 import subprocess
 import sys
 
 from tests.patching import base
-from vifguard.patching import commands
 from vifguard.patching import diff
+from vifguard.patching import edits
+from vifguard.patching import export
 from vifguard.patching import plan
+from vifguard.patching import render
 from vifguard.patching import series
-from vifguard.patching import table
+from vifguard.patching import source
 from vifguard.patching import tree
 from vifguard import payload
 
@@ -37,7 +41,7 @@ class RealNovaTest(base.TestCase):
     def run_by_services(self):
         return {
             path: content for path, content in base.contents(self.root).items()
-            if plan.is_run_by_services(path)}
+            if series.is_run_by_services(path)}
 
     def carry(self, *flags):
         output = self.folder()
@@ -49,49 +53,53 @@ class RealNovaTest(base.TestCase):
     def test_apply_revert_and_export_agree(self):
         stock = base.snapshot(self.root)
         self.assertIn('is not patched', self.vifguard('status', status=1))
-        self.assertIn('Restart nova-compute', self.vifguard('apply'))
+        self.assertIn('Restart nova-compute', self.vifguard('apply', '--full'))
         self.assertIn('is patched', self.vifguard('status'))
         applied = self.run_by_services()
         self.assertFalse((self.root / REPRODUCER).exists())
         self.vifguard('revert')
         self.assertTrue(stock == base.snapshot(self.root))
 
-        self.carry('--stable')
+        self.carry()
         self.assertTrue((self.root / REPRODUCER).exists())
         carried = base.snapshot(self.root)
         self.assertIn('(stable part only)', self.vifguard('status'))
         self.assertIn('already', self.vifguard('apply', '--stable'))
-        self.vifguard('apply')
+        self.vifguard('apply', '--full')
         self.assertTrue(applied == self.run_by_services())
         self.assertIn('(full fix)', self.vifguard('status'))
         self.vifguard('revert')
         self.assertTrue(carried == base.snapshot(self.root))
 
-        self.carry()
+        self.carry('--full')
         self.assertTrue(applied == self.run_by_services())
         self.assertIn('(full fix)', self.vifguard('status'))
 
     def test_full_fix_keeps_every_line_of_the_stable_part(self):
         stable, full = [
-            commands.plan_for(self.nova, stable).for_services().files(
-                self.nova.read) for stable in (True, False)]
+            plan.make(self.nova, part).for_services().files(self.nova.read)
+            for part in ('stable', 'full')]
         self.assertIn(base.MANAGER, stable)
         for path, content in stable.items():
             # Each must be there, and in the same order.
-            later = iter(full[path].splitlines())
+            later = map(bytes.strip, full[path].splitlines())
             added = [
                 line[1:] for line in diff.of(
                     path, self.nova.read(path), content,
                 ).partition(b'\n@@')[2].splitlines() if line.startswith(b'+')]
             for line in added:
-                self.assertIn(line, later, path)
+                self.assertIn(line.strip(), later, path)
 
-    def test_fingerprints_follow_the_stable_part(self):
-        fix = commands.plan_for(self.nova, stable=True).for_services()
-        stable, rest = fix.files(self.nova.read), fix.after_stable_part()
-        self.assertNotEqual({}, rest.accepted)
-        self.assertIsNone(
-            rest.changed_method(stable.get), 'Run tools.fingerprints again.')
+    def test_upgrade_to_a_nova_that_has_merged_the_stable_part(self):
+        self.vifguard('apply')
+        fix = plan.make(self.nova, 'stable').for_services()
+        base.write(self.root, {
+            path: self.nova.read(path).decode() + '# Newer.\n'
+            for path in render.paths(fix.steps)})
+        merged = base.contents(self.root)
+        self.vifguard('apply', '--force')
+        self.assertIn('with no manifest', self.vifguard('status'))
+        self.assertTrue(merged == base.contents(self.root))
 
     def test_force_never_splits_the_stable_part(self):
         self.vifguard('apply', '--stable')
@@ -100,18 +108,17 @@ class RealNovaTest(base.TestCase):
         self.assertIn(
             'still uses the fix', self.vifguard('revert', '--force', status=1))
 
-    def test_vendor_change_is_one_line_and_changes_nothing(self):
+    def test_refusal_is_one_line_and_changes_nothing(self):
         text = self.nova.read(base.MANAGER).decode()
-        start = 'def attach_interface(self, '
-        base.write(
-            self.root, {base.MANAGER: text.replace(start, start + 'extra, ')})
+        base.write(self.root, {base.MANAGER: text.replace(
+            "'interface-%s-%s'", "'port-%s-%s'")})
         before = base.snapshot(self.root)
         [line] = self.vifguard('apply', status=1).splitlines()
         self.assertIn('ComputeManager.attach_interface', line)
         self.assertTrue(before == base.snapshot(self.root))
 
 
-class TableTest(base.TestCase):
+class SeriesTest(base.TestCase):
     def test_names_every_file_of_the_fix_and_no_other(self):
         top = payload.path('')
         present = {
@@ -122,16 +129,36 @@ class TableTest(base.TestCase):
         named = {
             str(payload.path(path).relative_to(top))
             for release in range(tree.OLDEST, tree.NEWEST + 1)
-            for step in table.steps(release)
-            for path in (*step.files, f'series/{step.name}.txt')}
+            for step in series.steps(release)
+            for path in (
+                *step.files, f'series/{step.folder}/commit.py',
+                f'series/{step.folder}/message.txt',
+                *(edit.path for edit in step.edits
+                  if isinstance(edit, edits.Members)))}
         self.assertEqual(
-            {'series/spec.rst', 'series/bug-neutron.txt',
-             'series/bug-nova.txt'}, present ^ named)
+            {'series/spec.rst', 'series/bug-neutron.txt'}, present ^ named)
+
+    def test_copies_every_member_that_we_have(self):
+        copied = collections.defaultdict(set)
+        for step in series.steps(tree.NEWEST):
+            for edit in step.edits:
+                if isinstance(edit, edits.Members):
+                    copied[edit.path].update(edit.names)
+        for path, names in copied.items():
+            text = payload.path(path).read_text()
+            self.assertIn('Only our members', text.partition('\n')[0], path)
+            defined = set()
+            for node in ast.parse(text).body:
+                is_novas = isinstance(node, ast.ClassDef) and (
+                    node.name not in names)
+                for member in node.body if is_novas else [node]:
+                    defined.add(source.name_of(member))
+            self.assertEqual(names, defined - {None}, path)
 
     def test_stable_commits_keep_their_released_change_ids(self):
         for release in range(tree.OLDEST, tree.NEWEST + 1):
             self.assertEqual(
                 ['I4b03c082dde4990367f246a6c1818a28af74554c',
                  'I11f43293001cc9a5edd0761eab0f155c7ee89964'],
-                [series.change_id(step) for step in table.steps(release)
-                 if step.stable])
+                [export.change_id(step) for step in
+                 series.steps(release)[:2]])

@@ -13,8 +13,7 @@ import sys
 from tests.patching import base
 from tools import tree as trees
 from vifguard.patching import render
-from vifguard.patching.table import common
-from vifguard.patching.table import rebuild
+from vifguard.patching import series
 from vifguard.patching import transaction
 
 AGAINST_STOCK = b"""
@@ -31,15 +30,17 @@ class AgainstStockTest(test_batching.BatchingTest):
 class RebuildTest(base.TestCase):
     def test_same_cache_and_errors_as_stock(self):
         nova = trees.copy(self.folder())
-        steps = [rebuild.step(nova.release)]
+        steps = [step for step in series.steps(nova.release)
+                 if step.name == 'rebuild']
         files = {
             **{path: render.render_file(path, steps, nova.read)
-               for path in render.paths(steps)},
-            'nova/network/stock_neutron.py': nova.read(common.NETWORK_API),
+               for path in render.paths(steps) if path.startswith('nova/')},
+            'nova/network/stock_neutron.py':
+                nova.read('nova/network/neutron.py'),
             'nova/tests/unit/against_stock.py': AGAINST_STOCK}
         transaction.commit(nova.root, [
             transaction.Change(path, content)
-            for path, content in files.items() if path.startswith('nova/')])
+            for path, content in files.items()])
         process = subprocess.run(
             [sys.executable, '-m', 'testtools.run',
              'nova.tests.unit.against_stock'],

@@ -9,7 +9,7 @@ import pathlib
 import zlib
 
 from tests.patching import base
-from vifguard.patching import commands
+from vifguard.patching import plan
 
 MANIFEST = 'nova/.vifguard-manifest.json'
 STAGE = 'nova/.vifguard-stage'
@@ -80,7 +80,8 @@ class UpgradeTest(base.TestCase):
             if expected.get(path) != actual.get(path)))
 
     def check_upgrade(self, *flags):
-        fix = commands.plan_for(self.nova, bool(flags)).for_services()
+        fix = plan.make(self.nova, 'stable' if flags else 'full')
+        fix = fix.for_services()
         patched = {**self.stock, **fix.files(self.stock.get)}
         self.patch_as_version_1()
         self.assertIn('vifguard 1.0.0', self.run_on_nova('status', status=1))

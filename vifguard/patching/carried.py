@@ -68,15 +68,14 @@ def _has_edit(read: render.Reader, edit: edits.Edit) -> bool:
         return False
 
 
-def _has_step(read: render.Reader, step: series.Step, fix: plan.Plan) -> bool:
+def _has_step(read: render.Reader, step: series.Step) -> bool:
     """Tell whether Nova has all of a step that its services run."""
-    modules = [path for each in fix.steps for path in each.files]
     return all(
-        read(path) == render.render_file(path, fix.steps, lambda path: None)
+        read(path) == render.after_step(path, None, step)
         for path in step.files
     ) and all(
         _has_edit(read, edit) for edit in step.edits
-        if isinstance(edit, edits.Edit) and edit.path not in modules)
+        if isinstance(edit, edits.Edit) and edit.path not in step.files)
 
 
 def remainder(fix: plan.Plan, read: render.Reader) -> plan.Plan:
@@ -94,7 +93,7 @@ def remainder(fix: plan.Plan, read: render.Reader) -> plan.Plan:
     for step, run in zip(reversed(fix.steps), reversed(services.steps)):
         # A commit that has only tests goes with the one after it.
         if run.files or run.edits:
-            is_there = _has_step(read, run, services)
+            is_there = _has_step(read, run)
         if not is_there:
             lacking.insert(0, step)
     return dataclasses.replace(fix, steps=lacking)

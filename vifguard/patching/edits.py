@@ -56,7 +56,7 @@ class Members(Edit):
     def _ours(self) -> source.Source:
         return source.parse(self.path, payload.path(self.path).read_bytes())
 
-    def _dotted_names(self) -> ty.List[str]:
+    def dotted_names(self) -> ty.List[str]:
         owner, dot, _ = self.after.rpartition('.')
         return [owner + dot + name for name in self.names]
 
@@ -71,11 +71,14 @@ class Members(Edit):
 
     def apply(self, file: source.Source) -> bytes:
         ours = self._ours()
-        members = [ours.member(name) for name in self._dotted_names()]
+        members = [ours.member(name) for name in self.dotted_names()]
         owner = self.after.rpartition('.')[0]
-        for name in set(self.names) & set(names.bound_in(file.scope(owner))):
-            raise source.Mismatch(
-                f'{self.path}: {owner or "the module"} has a {name} already')
+        taken = names.bound_in(file.scope(owner))
+        for name in self.names:
+            if name in taken:
+                raise source.Mismatch(
+                    f'{self.path}: {owner or "the module"} has its own '
+                    f'{name}, or another version of ours')
 
         needed = set().union(*map(names.needed_by, members))
         for code in self._imports_for(needed):
@@ -95,7 +98,7 @@ class Members(Edit):
         return all(
             fingerprints.of(file.member(name)) ==
             fingerprints.of(ours.member(name))
-            for name in self._dotted_names())
+            for name in self.dotted_names())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -178,22 +181,21 @@ class Insert(Hook):
         return file.splice(at, at, file.format(self.code, file.indent(node)))
 
 
-def _shifted(
-    file: source.Source, node: ast.stmt, lines: ty.List[bytes], by: int,
-) -> ty.List[bytes]:
-    """Indent some lines of a statement, or with a negative number, dedent."""
-    if any(
-        isinstance(inner, (ast.Constant, ast.JoinedStr)) and
-        b'\n' in (text := b''.join(
-            file.lines[inner.lineno - 1:inner.end_lineno]).rstrip()) and
-        (b'"""' in text or b"'''" in text or b'\\\n' in text)
-        for inner in ast.walk(node)
-    ):
-        raise source.Mismatch(
-            f'{file.path}: indenting line {node.lineno} would change a string')
+def _shifted(lines: ty.List[bytes], by: int) -> ty.List[bytes]:
+    """Indent lines, or with a negative number, dedent them."""
     return [
         b' ' * (len(line) - len(line.lstrip()) + by) + line.lstrip()
         if line.strip() else line for line in lines]
+
+
+def _require_same(
+    file: source.Source, node: ast.stmt, shifted: ty.List[bytes],
+) -> None:
+    """Refuse to shift a statement that has a string of several lines."""
+    block = ast.parse(b'if True:\n' + b''.join(shifted)).body[0]
+    if ast.dump(ty.cast(ast.If, block).body[0]) != ast.dump(node):
+        raise source.Mismatch(
+            f'{file.path}: indenting line {node.lineno} would change a string')
 
 
 @dataclasses.dataclass(frozen=True)
@@ -212,7 +214,8 @@ class Wrap(Hook):
         start, end = node.lineno - 1, source.last_line(node)
         self._require_names(file, start)
         header = file.format(self.code, file.indent(node))
-        body = _shifted(file, node, file.lines[start:end], 4)
+        body = _shifted(file.lines[start:end], 4)
+        _require_same(file, node, body)
         return file.splice(start, end, header + body)
 
 
@@ -234,9 +237,10 @@ class BeforeReturn(Hook):
         self._require_names(file, start, given=[self.name])
         assignment = f'{self.name} ='.encode()
         first, *rest = file.lines[start:end]
+        rest = _shifted(rest, len(assignment) - len('return'))
+        _require_same(file, node, [b' ' + first, *rest])
         return file.splice(start, end, [
-            first.replace(b'return', assignment, 1),
-            *_shifted(file, node, rest, len(assignment) - len('return')),
+            first.replace(b'return', assignment, 1), *rest,
             *file.format(self.code, indent),
             *file.format(f'return {self.name}', indent)])
 

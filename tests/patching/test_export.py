@@ -3,23 +3,23 @@
 import subprocess
 
 from tests.patching import base
+from vifguard.patching import export
 from vifguard.patching import installer
-from vifguard.patching import series
 
 AUTHOR = 'Zoë Tester <zoe@example.org>'
 
 
-class SeriesTest(base.MadeUpNovaTestCase):
+class ExportTest(base.MadeUpNovaTestCase):
     def setUp(self):
         super().setUp()
         self.make_checkout()
 
     def export(self, author=AUTHOR, signoff=False, trailers=(), stable=False):
         output = self.folder() / 'new'
-        by = series.submitter(self.root, author, signoff, trailers)
+        by = export.submitter(self.root, author, signoff, trailers)
         before = base.snapshot(self.root)
         fix = self.stable_fix if stable else self.fix
-        series.write(series.build(fix, by), output)
+        export.write(export.build(fix, by), output)
         self.assertEqual(before, base.snapshot(self.root))
         return sorted(output.iterdir())
 
@@ -102,11 +102,11 @@ class SeriesTest(base.MadeUpNovaTestCase):
 
     def test_never_mixes_with_other_patches(self):
         output = self.export()[0].parent
-        self.assertRefuses('already holds patches', series.write, {}, output)
+        self.assertRefuses('already holds patches', export.write, {}, output)
 
     def test_writes_all_or_nothing(self):
         output = self.folder()
         self.assertRefuses(
-            'Cannot write', series.write,
+            'Cannot write', export.write,
             {'1.patch': b'', 'absent/2.patch': b''}, output)
         self.assertEqual([], list(output.iterdir()))
