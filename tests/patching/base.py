@@ -19,6 +19,8 @@ from tools import tree as trees
 from vifguard import cli
 from vifguard import errors
 from vifguard.patching import carried
+# It reads the real payload on import, so it must come before the made-up one.
+from vifguard.patching import commands  # noqa: F401
 from vifguard.patching import edits as e
 from vifguard.patching import plan
 from vifguard.patching import series

@@ -15,6 +15,7 @@ import symtable
 from tests.patching import base
 from vifguard.patching import edits
 from vifguard.patching import plan
+from vifguard.patching import render
 from vifguard.patching import source
 from vifguard.patching import tree
 
@@ -139,12 +140,17 @@ class ForksTest(base.TestCase):
 
     def test_change_is_kept_or_refused(self):
         dice = random.Random(0)
-        members = self.edits_of((edits.Members, edits.Import))
         for path, hooks in self.edits_of((edits.Hook, edits.Expect)).items():
+            stock = source.Source(path, self.nova.read(path))
+            patched = render.render_file(path, self.steps, self.nova.read)
             hooked = {hook.where for hook in hooks} - {''}
-            content = shrunk(source.Source(
-                path, edited(self.nova.read(path), members[path])), hooked)
+            small = shrunk(source.Source(path, patched), hooked)
             for where in sorted(hooked):
+                # All of our change is there, but for this function's hooks.
+                file = source.Source(path, small)
+                vars(file.definition(where)).update(
+                    vars(stock.definition(where)))
+                content = ast.unparse(file.module).encode()
                 own = [hook for hook in hooks if hook.where == where]
                 for change in CHANGES * TRIES:
                     self.check(content, own, change, dice)
