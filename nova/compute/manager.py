@@ -14,10 +14,7 @@ import contextlib
 import functools
 
 from oslo_log import log as logging
-from oslo_service import periodic_task
 
-from nova.compute.interfaces import hooks
-from nova.compute.manager import CONF  # Nova's own
 from nova.compute.manager import LOG  # Nova's own
 from nova.compute import vm_states
 import nova.context
@@ -127,21 +124,6 @@ class ComputeManager:
                      'guest has its NIC; removing it', port_id,
                      instance=instance)
             self._remove_deleted_vif(context, instance, vif)
-
-    # series/12-teardown: the collector, in a full install only
-
-    @periodic_task.periodic_task(spacing=hooks.TICK)
-    def _retry_interface_teardowns(
-        self, context: nova.context.RequestContext,
-    ) -> None:
-        self.interfaces.tick()
-
-    @periodic_task.periodic_task(
-        spacing=CONF.compute.orphaned_interface_interval, run_immediately=True)
-    def _sweep_orphaned_interfaces(
-        self, context: nova.context.RequestContext,
-    ) -> None:
-        self.interfaces.tick(sweep_is_due=True)
 
 
 # series/04-deletes-last

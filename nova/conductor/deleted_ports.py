@@ -17,7 +17,6 @@ from oslo_log import log as logging
 from nova.compute.interfaces import activity
 from nova.compute.interfaces import leftovers
 from nova.compute.interfaces import proof
-from nova.network import model as network_model
 from nova.network import neutron
 from nova.network import port_presence
 from nova import objects
@@ -36,21 +35,17 @@ def forget_on_event(instances: Mapping[str, objects.Instance],
                 _forget(ports, instance, event.get('tag', ''))
 
 
-def _vif_to_forget(instance: objects.Instance,
-                   port_id: str) -> network_model.VIF | None:
+def _can_forget(instance: objects.Instance, port_id: str) -> bool:
     # A host writes the cache under a lock that we cannot take from here. One
     # that is down still needs the VIF, to take the NIC out when it is back.
     if instance.host or instance.task_state:
-        return None
-    for vif in instance.get_network_info():
-        if vif['id'] == port_id:
-            return vif
-    return None
+        return False
+    return any(vif['id'] == port_id for vif in instance.get_network_info())
 
 
 def _forget(ports: port_presence.Ports, instance: objects.Instance,
             port_id: str) -> None:
-    if not _vif_to_forget(instance, port_id):
+    if not _can_forget(instance, port_id):
         return
     dead = proof.judge(ports, port_id, proof.Proof.EVENT)
     if not dead:
@@ -60,12 +55,11 @@ def _forget(ports: port_presence.Ports, instance: objects.Instance,
     context = instance._context
     instance = objects.Instance.get_by_uuid(
         context, instance.uuid, expected_attrs=['info_cache'])
-    vif = _vif_to_forget(instance, port_id)
-    if not vif:
+    if not _can_forget(instance, port_id):
         return
 
     LOG.info('Forgetting deleted port %s', port_id, instance=instance)
-    neutron.API().remove_cached_vif(context, instance, vif)
+    neutron.API().remove_cached_vif(context, instance, port_id)
     leftovers.drop_device_metadata(dead, instance)
     leftovers.drop_pci_requests(dead, instance)
     row = objects.VirtualInterface.get_by_uuid(context, port_id)

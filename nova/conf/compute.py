@@ -23,7 +23,9 @@ and the service then cleans up whatever this option is set to. That event can
 be lost, so the service also compares the ports it has plugged with Neutron's.
 This option applies to a missing port that is proven to be deleted: it went
 just after its attach, a younger port has outlived it, or an operator has said
-so. A port that is missing with no such proof is only ever reported.
+so. A port that is missing with no such proof is reported and kept. If Open
+vSwitch has it with no VLAN, so that it hears other projects, ``reap`` also
+puts it on the dead VLAN.
 
 This option is only used by the libvirt driver.
 

@@ -26,6 +26,7 @@ BATCH_SIZE = 100
 DEADLINE = 20
 FIELDS = ('id', 'device_id', 'created_at', constants.BINDING_HOST_ID)
 
+# As Neutron shows it.
 Port = ty.Dict[str, ty.Any]
 
 
@@ -36,10 +37,10 @@ class NoAnswer(Exception):
 class Ports:
 
     def __init__(self) -> None:
-        self._client: ty.Any = None
+        self._client: neutron.ClientWrapper | None = None
 
     @contextlib.contextmanager
-    def _neutron(self) -> Iterator[ty.Any]:
+    def _neutron(self) -> Iterator[neutron.ClientWrapper]:
         try:
             # Reuse the client: each new one logs a deprecation warning.
             if self._client is None:
@@ -49,6 +50,8 @@ class Ports:
                     ks_loading.load_session_from_conf_options(
                         CONF, nova.conf.neutron.NEUTRON_GROUP,
                         timeout=DEADLINE))
+                # The client would retry a timeout, and multiply the deadline.
+                client.httpclient.connect_retries = 0
                 self._client = client
             yield self._client
         except (neutron_client_exc.NeutronClientException,
@@ -57,15 +60,10 @@ class Ports:
 
     def exists(self, port_id: str) -> bool:
         with self._neutron() as client:
-            try:
-                client.show_port(port_id)
-            except neutron_client_exc.PortNotFoundClient:
-                # Not its parent, NotFound: a proxy or a wrong URL gives that.
-                return False
-            return True
+            return neutron.port_exists(client, port_id)
 
     def matching(self, fields: Iterable[str],
-                 **filters: ty.Any) -> dict[str, Port]:
+                 **filters: str | list[str]) -> dict[str, Port]:
         with self._neutron() as client:
             listing = client.list_ports(fields=list(fields), **filters)
         return {port['id']: port for port in listing['ports']}

@@ -2,11 +2,11 @@
 # SPDX-License-Identifier: Apache-2.0
 
 from collections.abc import Callable
-from collections.abc import Iterable
 import typing as ty
 
 from nova.network import model as network_model
 from nova import objects
+from nova.virt import switch
 
 
 class VIFListener(ty.Protocol):
@@ -41,8 +41,12 @@ class ComputeDriver:
     def register_vif_listener(self, listener: VIFListener) -> None:
         """Report what is plugged on this host.
 
-        A driver that has this must have the next six methods too.
+        A driver that has this must have the next nine methods too.
         """
+        raise NotImplementedError()
+
+    def has_guest(self, instance_uuid: str) -> bool:
+        """Tell whether the guest is on this host. Raise if it is not known."""
         raise NotImplementedError()
 
     def may_have_vif(
@@ -77,6 +81,15 @@ class ComputeDriver:
         """Unplug a VIF that no guest has. The instance has only a uuid."""
         raise NotImplementedError()
 
+    def restore_vif_devices(
+        self, instance: 'objects.Instance', vif: network_model.VIF,
+    ) -> bool:
+        """Let a guest start with an unplugged VIF's NIC, but not use it.
+
+        :returns: whether the VIF must then be unplugged again
+        """
+        raise NotImplementedError()
+
     def update_vif_metadata(
         self, instance: 'objects.Instance', removed_port_id: str,
     ) -> None:
@@ -92,10 +105,14 @@ class ComputeDriver:
     def guess_vif(
         self,
         row: 'objects.VirtualInterface',
-        known: 'Iterable[network_model.VIF]',
+        example: 'network_model.VIF | None',
     ) -> network_model.VIF:
         """Return a VIF for a port that has only a VirtualInterface left.
 
-        :param known: the VIFs that are plugged on this host
+        :param example: an ordinary OVS port of this host, if it has one
         """
+        raise NotImplementedError()
+
+    def get_ovsdb(self) -> 'switch.OVSDB | None':
+        """Return the Open vSwitch that this driver plugs into, if any."""
         raise NotImplementedError()

@@ -8,11 +8,11 @@ it, and any refresh drops it from the info cache, so the host keeps a copy.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 import contextlib
 import dataclasses
 import os
 import pathlib
-import threading
 import typing as ty
 from urllib import parse
 
@@ -36,40 +36,69 @@ BAD_FILE = (OSError, ValueError, LookupError, TypeError, AttributeError,
             RecursionError)
 
 
+# An instance's UUID and a port's id. Two instances can have records of a port.
+Key = ty.Tuple[str, str]
+
+NO_VIF = 'null'
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Record:
     instance_uuid: str
     port_id: str
     # Kept as text, which takes a fraction of the model's memory.
-    vif_json: str = 'null'
-    # A proof.Proof: why the port counts as deleted if Neutron lacks it.
+    vif_json: str = NO_VIF
+    # Why the port counts as deleted if Neutron lacks it.
     proof: str | None = None
     # Set by an older release for an unfinished attach or detach. Only shown.
     stage: str | None = None
-    # The rest is in memory only. A guest may keep its NIC after an unplug.
-    # None if this process has neither plugged nor unplugged the port.
+
+    # The rest is in memory only, and its times are time.monotonic().
+    # None if this process has neither plugged nor unplugged the port. A guest
+    # may keep its NIC after an unplug.
     unplugged: bool | None = None
-    # The deleted port was plugged again, only so that its guest could resume.
-    is_replugged: bool = False
-    # Since when sweeps have not found the port, by time.monotonic().
+    # Since when Neutron has been found to lack the port.
     missing_since: float | None = None
+    # When Neutron showed the port in spite of its proof.
+    shown_at: float | None = None
 
     @property
-    def key(self) -> tuple[str, str]:
+    def key(self) -> Key:
         return self.instance_uuid, self.port_id
 
     @property
     def vif(self) -> network_model.VIF | None:
-        vif = jsonutils.loads(self.vif_json)
-        return None if vif is None else network_model.VIF.hydrate(vif)
+        if not self.has_vif:
+            return None
+        return network_model.VIF.hydrate(jsonutils.loads(self.vif_json))
 
     @property
     def has_vif(self) -> bool:
-        return self.vif_json != 'null'
+        return self.vif_json != NO_VIF
+
+    @property
+    def stored_fields(self) -> tuple[str, str | None, str | None]:
+        return self.vif_json, self.proof, self.stage
+
+    @property
+    def is_blank(self) -> bool:
+        """Tell whether the record says no more than the port's row does."""
+        return not (self.has_vif or self.proof or self.stage)
+
+    @property
+    def is_missing(self) -> bool:
+        return self.missing_since is not None
+
+    @property
+    def may_be_dead(self) -> bool:
+        return bool(self.proof) or self.is_missing
 
     @property
     def is_pending(self) -> bool:
-        return bool(self.proof or self.stage or self.missing_since)
+        return self.may_be_dead or bool(self.stage)
+
+    def was_present_at(self, moment: float) -> bool:
+        return self.missing_since is None or self.missing_since >= moment
 
 
 def directory(host: str) -> pathlib.Path:
@@ -77,7 +106,8 @@ def directory(host: str) -> pathlib.Path:
     return pathlib.Path(CONF.state_path, 'vifs', host)
 
 
-def read_json(path: pathlib.Path, limit: int = MAX_FILE_SIZE) -> ty.Any:
+def read_json(path: pathlib.Path,
+              limit: int = MAX_FILE_SIZE) -> dict[str, ty.Any]:
     """Read a file of this host's folder, or raise one of BAD_FILE."""
     if path.stat().st_size > limit:
         raise ValueError('it is larger than %d bytes' % limit)
@@ -87,24 +117,14 @@ def read_json(path: pathlib.Path, limit: int = MAX_FILE_SIZE) -> ty.Any:
     return data
 
 
-def write_json(path: pathlib.Path, **data: ty.Any) -> None:
+def write_json(path: pathlib.Path, data: Mapping[str, object]) -> None:
+    """Replace a file in one step. The data may hold dataclasses."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_suffix('.partial')
-    partial.write_text(
-        jsonutils.dumps({'version': VERSION, **data}), encoding='utf-8')
+    text = jsonutils.dumps({'version': VERSION, **data}, default=vars)
+    partial.write_text(text, encoding='utf-8')
     partial.chmod(0o644)
     os.replace(partial, path)
-
-
-def _write(path: pathlib.Path, record: Record | None) -> None:
-    if record:
-        optional = {'proof': record.proof, 'stage': record.stage}
-        write_json(path, vif=record.vif, gone=bool(record.proof),
-                   **{key: value for key, value in optional.items() if value})
-    else:
-        path.unlink(missing_ok=True)
-        with contextlib.suppress(OSError):  # It has other records.
-            path.parent.rmdir()
 
 
 def plug_lock(port_id: str, blocking: bool = True) -> ty.ContextManager:
@@ -112,87 +132,45 @@ def plug_lock(port_id: str, blocking: bool = True) -> ty.ContextManager:
     return lockutils.lock('vif-plug-%s' % port_id, blocking=blocking)
 
 
-class VIFRecords:
-    """The records, in memory. Only save() touches the disk after load()."""
+def _read(path: pathlib.Path) -> Record:
+    # The key "gone" is not read: older releases set it with no proof.
+    data = read_json(path)
+    record = Record(
+        instance_uuid=path.parent.name, port_id=parse.unquote(path.stem),
+        vif_json=jsonutils.dumps(data['vif']), proof=data.get('proof'),
+        stage=data.get('stage'))
+    vif = record.vif
+    if vif and (vif['id'] != record.port_id or not vif['network']):
+        raise ValueError('it has no whole VIF of this port')
+    return record
 
-    def __init__(self, host: str) -> None:
-        self._host = host
-        self._lock = threading.Lock()
-        self._records: dict[str, dict[str, Record]] = {}
-        self._unsaved: set[tuple[str, str]] = set()
 
-    def load(self) -> None:
-        for path in directory(self._host).glob('*/*.json'):
-            try:
-                # Ignore the key "gone": older releases set it with no proof.
-                data = read_json(path)
-                record = Record(
-                    path.parent.name, parse.unquote(path.stem),
-                    jsonutils.dumps(data['vif']), data.get('proof'),
-                    data.get('stage'))
-                vif = record.vif
-                if vif and (vif['id'] != record.port_id or not vif['network']):
-                    raise ValueError('it has no whole VIF of this port')
-            except BAD_FILE as exc:
-                LOG.warning('Ignoring the VIF record %s: %r', path, exc)
-            else:
-                self._records.setdefault(
-                    record.instance_uuid, {})[record.port_id] = record
+def load(host: str) -> list[Record]:
+    """Read the host's records, and warn of each that is damaged."""
+    records = []
+    for path in directory(host).glob('*/*.json'):
+        try:
+            records.append(_read(path))
+        except BAD_FILE as exc:
+            LOG.warning('Ignoring the VIF record %s: %r', path, exc)
+    return records
 
-    def save(self) -> list[OSError]:
-        """Write what has changed. What fails is tried again next time."""
-        errors = []
-        for key in list(self._unsaved):
-            record = self.get(*key)
-            try:
-                _write(directory(self._host).joinpath(
-                    key[0], parse.quote(key[1], safe='') + '.json'), record)
-            except OSError as exc:
-                errors.append(exc)
-                continue
-            with self._lock:
-                if self.get(*key) is record:
-                    self._unsaved.discard(key)
-        return errors
 
-    def get(self, instance_uuid: str, port_id: str) -> Record | None:
-        return self._records.get(instance_uuid, {}).get(port_id)
+def save(host: str, key: Key, record: Record | None) -> None:
+    """Write a record's file, or remove it if there is nothing to keep."""
+    instance_uuid, port_id = key
+    path = directory(host).joinpath(
+        instance_uuid, parse.quote(port_id, safe='') + '.json')
+    if record is None or record.is_blank:
+        path.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):  # The folder has other records.
+            path.parent.rmdir()
+        return
 
-    def of(self, instance_uuid: str) -> list[Record]:
-        return list(self._records.get(instance_uuid, {}).values())
-
-    def all(self) -> list[Record]:
-        return [record for uuid in list(self._records)
-                for record in self.of(uuid)]
-
-    def put(self, instance_uuid: str, port_id: str, **changes: ty.Any) -> None:
-        """Change a record, making it first if there is none."""
-        with self._lock:
-            old = self.get(instance_uuid, port_id)
-            if changes or not old:
-                self._store(old or Record(instance_uuid, port_id), changes)
-
-    def update(self, record: Record, **changes: ty.Any) -> bool:
-        """Change a record, unless it has changed since it was read."""
-        with self._lock:
-            if self.get(*record.key) is not record:
-                return False
-            self._store(record, changes)
-            return True
-
-    def drop(self, record: Record) -> bool:
-        """Drop a record, unless it has changed since it was read."""
-        uuid = record.instance_uuid
-        with self._lock:
-            if self.get(uuid, record.port_id) is not record:
-                return False
-            del self._records[uuid][record.port_id]
-            if not self._records[uuid]:
-                del self._records[uuid]
-            self._unsaved.add(record.key)
-            return True
-
-    def _store(self, record: Record, changes: dict[str, ty.Any]) -> None:
-        self._records.setdefault(record.instance_uuid, {})[record.port_id] = (
-            dataclasses.replace(record, **changes))
-        self._unsaved.add(record.key)
+    data = {'vif': jsonutils.loads(record.vif_json),
+            'gone': bool(record.proof)}
+    if record.proof:
+        data['proof'] = record.proof
+    if record.stage:
+        data['stage'] = record.stage
+    write_json(path, data)

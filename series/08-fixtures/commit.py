@@ -12,6 +12,7 @@ COMMIT = series.Commit(files=(
     FIXTURES + 'interface_traces.py',
     FIXTURES + 'libvirt_nics.py',
     FIXTURES + 'neutron_ports.py',
+    FIXTURES + 'ovsdb.py',
     TESTS + '__init__.py',
     TESTS + 'base.py',
     TESTS + 'test_attach_cases.py',

@@ -10,9 +10,9 @@ PLUG = 'LibvirtGenericVIFDriver.plug'
 UNPLUG = 'LibvirtGenericVIFDriver.unplug'
 
 CONTRACT = (
-    'register_vif_listener', 'may_have_vif', 'request_vif_removal',
-    'unplug_leftover_vif', 'update_vif_metadata', 'get_guest_pci_addresses',
-    'guess_vif')
+    'register_vif_listener', 'has_guest', 'may_have_vif',
+    'request_vif_removal', 'unplug_leftover_vif', 'restore_vif_devices',
+    'update_vif_metadata', 'get_guest_pci_addresses', 'guess_vif', 'get_ovsdb')
 
 COMMIT = series.Commit(edits=(
     e.Members(BASE_DRIVER, 'block_device_info_get_mapping', ('VIFListener',)),
@@ -46,7 +46,13 @@ COMMIT = series.Commit(edits=(
         self.useFixture(fixtures.MonkeyPatch(
             'nova.virt.vif_records.directory', self._vif_directory))
         """, after=e.END),
+    # Nor may they reach the Open vSwitch of the machine that runs them.
+    e.Insert('nova/tests/fixtures/conf.py', 'ConfFixture.setUp', """
+        self.useFixture(fixtures.MockPatch(
+            'nova.virt.switch.connect', return_value=None))
+        """, after=e.END),
 ), files=(
+    'nova/virt/switch.py',
     'nova/virt/vif_records.py',
     'nova/virt/libvirt/nics.py',
     'nova/tests/unit/virt/test_vif_records.py',

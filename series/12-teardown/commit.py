@@ -8,6 +8,7 @@ OPTIONS = 'nova/conf/compute.py'
 FAKE_NEUTRON = 'nova/tests/fixtures/neutron.py'
 COLLECTOR = 'nova/compute/interfaces/'
 TESTS = 'nova/tests/functional/interfaces/'
+BIND = e.Call('self.network_api.allocate_for_instance')
 
 SERVICE = (
     e.Members(OPTIONS, 'compute_group_opts', ('orphaned_interface_opts',)),
@@ -27,8 +28,6 @@ SERVICE = (
              'self.interfaces.start()', after=e.END),
     e.Insert(MANAGER, 'ComputeManager.cleanup_host', 'self.interfaces.stop()',
              before=e.START),
-    e.Members(MANAGER, 'ComputeManager._blame_deleted_port',
-              ('_retry_interface_teardowns', '_sweep_orphaned_interfaces')),
 )
 
 OPERATIONS = (
@@ -47,21 +46,21 @@ OPERATIONS = (
 )
 
 ATTACH_AND_DETACH = (
+    e.Insert(MANAGER, 'ComputeManager._attach_interface', """
+        self.interfaces.bound(
+            context, instance, port_id, resources, pci_device, network_info)
+        """, after=BIND),
     e.Wrap(MANAGER, 'ComputeManager._attach_interface', """
         with self.interfaces.binding(
             context, instance, port_id, resources, pci_device,
         ):
-        """, around=e.Call('self.network_api.allocate_for_instance')),
-    e.Insert(MANAGER, 'ComputeManager._attach_interface', """
-        self.interfaces.bind_failed(
-            context, instance, port_id, resources, pci_device)
-        """, before=e.Call('LOG.error')),
-    e.Insert(MANAGER, 'ComputeManager._attach_interface',
-             "self.interfaces.bound(instance, network_info[0]['id'])",
-             before=e.Assign('image_meta')),
-    e.Insert(MANAGER, 'ComputeManager._detach_interface', """
-        self.interfaces.prove(instance.uuid, port_id, hooks.Proof.DETACH)
-        """, after=e.Call('self.driver.detach_interface')),
+        """, around=BIND),
+    e.Wrap(MANAGER, 'ComputeManager.attach_interface',
+           "with self.interfaces.rechecking(instance, vif['id']):",
+           around=e.Call('self._recheck_attached_port')),
+    e.Insert(MANAGER, 'ComputeManager._detach_interface',
+             'self.interfaces.nic_detached(instance, port_id)',
+             after=e.Call('self.driver.detach_interface')),
     e.Insert(MANAGER, 'ComputeManager._deallocate_port_for_instance',
              'self.interfaces.port_released(instance, port_id)',
              after=e.Call('self._deallocate_port_resource_for_instance')),
@@ -85,12 +84,17 @@ COMMIT = series.Commit(
         COLLECTOR + 'activity.py',
         COLLECTOR + 'collector.py',
         COLLECTOR + 'hooks.py',
+        COLLECTOR + 'isolation.py',
         COLLECTOR + 'leftovers.py',
         COLLECTOR + 'plan.py',
         COLLECTOR + 'proof.py',
         COLLECTOR + 'report.py',
         COLLECTOR + 'resources.py',
+        COLLECTOR + 'schedule.py',
+        COLLECTOR + 'state.py',
+        COLLECTOR + 'status.py',
         COLLECTOR + 'sweep.py',
+        COLLECTOR + 'visit.py',
         'nova/network/port_presence.py',
         TESTS + 'test_attach_race.py',
         TESTS + 'test_attached_ports.py',

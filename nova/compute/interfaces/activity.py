@@ -4,7 +4,6 @@
 
 from __future__ import annotations
 
-import collections
 from collections.abc import Callable, Iterator
 import contextlib
 import threading
@@ -12,8 +11,13 @@ import threading
 from oslo_log import log as logging
 
 from nova.compute.interfaces import plan
+import nova.conf
 
+CONF = nova.conf.CONF
 LOG = logging.getLogger(__name__)
+
+# The longest rest of a Loop, in seconds.
+TICK = 10
 
 
 @contextlib.contextmanager
@@ -34,45 +38,32 @@ def swallow_errors(
             on_error(exc)
 
 
-class Operations:
-    """The compute manager's operations in progress, by instance.
+class Outage:
+    """Warn when a repeated job begins to fail, and not at each failure."""
 
-    Unlike a task state, this covers attaches and detaches. An operation never
-    waits for the collector. Instead, the collector calls watch() before it
-    reads an instance, and is_quiet() before each change that it makes.
-    """
+    def __init__(self, what: str) -> None:
+        self._what = what
+        self._is_reported = False
 
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._running: collections.Counter[str] = collections.Counter()
-        self._watched: str | None = None
+    def report(self, exc: Exception) -> None:
+        if not self._is_reported:
+            LOG.warning('Could not %s, and will keep trying: %r',
+                        self._what, exc)
+        self._is_reported = True
 
-    def begin(self, instance_uuid: str) -> None:
-        with self._lock:
-            self._running[instance_uuid] += 1
-            if self._watched == instance_uuid:
-                self._watched = None
-
-    def end(self, instance_uuid: str) -> None:
-        with self._lock:
-            self._running -= collections.Counter([instance_uuid])
-
-    def watch(self, instance_uuid: str) -> None:
-        with self._lock:
-            busy = instance_uuid in self._running
-            self._watched = None if busy else instance_uuid
-
-    def is_quiet(self, instance_uuid: str) -> bool:
-        """Tell whether no operation has run since watch()."""
-        return self._watched == instance_uuid
+    def end(self) -> None:
+        self._is_reported = False
 
 
 class Loop:
-    """Run a job on demand, in at most one thread.
+    """Run a job in one thread: when it asks, when woken, and at each TICK.
 
-    It is a daemon thread, since a pool's workers are joined at exit.
+    It is no periodic task, since those run one after another and a long one
+    would hold it up. Like them, it keeps no time if periodic_enable is off:
+    the thread then ends when it has nothing to do. It is a daemon thread,
+    since a pool's workers are joined at exit.
 
-    :param job: returns the seconds until its next run, or None to await wake()
+    :param job: returns the seconds until it has more to do, if it knows
     """
 
     def __init__(self, name: str, job: Callable[[], float | None]) -> None:
@@ -80,17 +71,17 @@ class Loop:
         self._job = job
         self._lock = threading.Lock()
         self._woken = threading.Event()
-        self.is_started = self._has_thread = False
+        self._has_thread = False
+        self.is_started = False
 
     def start(self) -> None:
         self.is_started = True
         self.wake()
 
-    def stop(self) -> bool:
-        """Stop without waiting for the job. Return whether it was started."""
-        was_started, self.is_started = self.is_started, False
+    def stop(self) -> None:
+        """Stop, without waiting for the job."""
+        self.is_started = False
         self._woken.set()
-        return was_started
 
     def wake(self) -> None:
         with self._lock:
@@ -102,12 +93,16 @@ class Loop:
 
     def _run(self) -> None:
         while self._take_wakeup():
+            rest = None
             with swallow_errors():
-                delay = self._job()
-                if delay:
-                    self._wait(delay)
-                elif delay is not None:
-                    self._woken.set()
+                rest = self._job()
+
+            if rest is not None and rest <= 0:
+                self._woken.set()
+            elif rest is not None and rest <= TICK:
+                self._wait(rest)
+            elif CONF.periodic_enable:
+                self._wait(TICK)
 
     def _take_wakeup(self) -> bool:
         with self._lock:

@@ -2,24 +2,24 @@
 
 """Find and remove each kind of leftover.
 
-To add a kind, name it in plan.Leftover, look for it in Leftovers.find(), and
-give Leftovers a method _remove_<value>. A removal must be safe to repeat.
+To add a kind, name it in status.Leftover, and give Leftovers the methods
+_has_<value> and _remove_<value>. A removal must be safe to repeat.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator
 import contextlib
 import dataclasses
 import typing as ty
 
 from oslo_concurrency import lockutils
-from oslo_serialization import jsonutils
 
-from nova.compute.interfaces import activity
 from nova.compute.interfaces import plan
 from nova.compute.interfaces import proof
 from nova.compute.interfaces import resources
+from nova.compute.interfaces import state as collector_state
+from nova.compute.interfaces import status
 from nova.compute import resource_tracker
 from nova.network import model as network_model
 from nova.network import neutron
@@ -27,12 +27,32 @@ from nova import objects
 from nova.virt import driver as virt_driver
 from nova.virt import vif_records
 
-Leftover = plan.Leftover
+Cause = status.Cause
+Leftover = status.Leftover
 
 
 def is_vf(vif: network_model.VIF | None) -> bool:
     """Tell whether Nova claims a PCI device for the VIF."""
     return bool(vif and vif['vnic_type'] in network_model.VNIC_TYPES_SRIOV)
+
+
+def _profile(vif: network_model.VIF | None) -> dict[str, ty.Any]:
+    return (vif['profile'] if vif else None) or {}
+
+
+def _pci_requests(
+    instance: objects.Instance,
+) -> list[objects.InstancePCIRequest]:
+    return instance.pci_requests.requests if instance.pci_requests else []
+
+
+@dataclasses.dataclass(frozen=True)
+class Server:
+    """What the database had of an instance at one moment."""
+
+    instance: objects.Instance
+    # By port.
+    rows: dict[str, objects.VirtualInterface]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,38 +68,45 @@ class Port:
     others: dict[str, network_model.VIF | None]
 
     @property
-    def profile(self) -> dict[str, ty.Any]:
-        return (self.vif and self.vif['profile']) or {}
-
-    @property
     def other_vifs(self) -> list[network_model.VIF]:
         return [vif for vif in self.others.values() if vif]
 
-    def pci(self) -> tuple[set[str], list[objects.PciDevice]]:
-        """Return the ids of the port's PCI requests, and its devices."""
-        held = self.instance.pci_requests
-        requests = held.requests if held else []
+    @property
+    def pci_devices(self) -> list[objects.PciDevice]:
+        """Return the devices that are claimed for the port, on any host."""
+        requests = _pci_requests(self.instance)
         own = {request.request_id for request in requests
                if request.requester_id == self.record.port_id}
+        spoken_for = {request.request_id for request in requests
+                      if request.requester_id or request.alias_name}
+        slot = self._own_pci_slot()
         # Old requests name no port, and a failed attach saves no request. So
         # the port also owns the device at its pci_slot, if no one else does.
-        slot = self.profile.get('pci_slot') if is_vf(self.vif) else None
-        taken = {request.request_id for request in requests
-                 if request.requester_id or request.alias_name}
-        if any((vif['profile'] or {}).get('pci_slot') == slot
-               for vif in self.other_vifs):
-            slot = None
-        devices = [dev for dev in self.instance.pci_devices
-                   if dev.request_id in own or
-                   (dev.address == slot and dev.request_id not in taken)]
-        return own.union(dev.request_id for dev in devices), devices
+        return [
+            device for device in self.instance.pci_devices
+            if device.request_id in own or
+            (device.address == slot and device.request_id not in spoken_for)]
+
+    @property
+    def pci_request_ids(self) -> set[str]:
+        ids = {request.request_id for request in _pci_requests(self.instance)
+               if request.requester_id == self.record.port_id}
+        return ids.union(device.request_id for device in self.pci_devices)
+
+    def _own_pci_slot(self) -> str | None:
+        if not is_vf(self.vif):
+            return None
+        slot = _profile(self.vif).get('pci_slot')
+        others = [_profile(vif).get('pci_slot') for vif in self.other_vifs]
+        return None if slot in others else slot
 
 
 @contextlib.contextmanager
-def _editing_field(instance: objects.Instance, field: str) -> Iterator[ty.Any]:
+def _editing(instance: objects.Instance,
+             *fields: str) -> Iterator[objects.Instance]:
     """Load a copy whose save() can write back no other field."""
     copy = objects.Instance.get_by_uuid(
-        instance._context, instance.uuid, expected_attrs=[field])
+        instance._context, instance.uuid, expected_attrs=list(fields))
     copy.obj_reset_changes(recursive=True)
     yield copy
     if copy.obj_what_changed():
@@ -87,87 +114,83 @@ def _editing_field(instance: objects.Instance, field: str) -> Iterator[ty.Any]:
 
 
 def drop_pci_requests(dead: proof.Dead, instance: objects.Instance,
-                      request_ids: ty.Collection[str] = ()) -> None:
-    with _editing_field(instance, 'pci_requests') as copy:
-        for request in list(getattr(copy.pci_requests, 'requests', [])):
-            if (request.requester_id == dead.port_id or
-                    request.request_id in request_ids):
-                copy.pci_requests.requests = [
-                    r for r in copy.pci_requests.requests if r is not request]
+                      request_ids: Collection[str] = ()) -> bool:
+    """Drop the port's PCI requests. Return False if they have to stay.
+
+    An aborted move leaves a claim on its destination, until that host's next
+    audit. Another move would give the instance that device, and Nova cannot
+    reboot an instance that has a device with no request.
+    """
+    with _editing(instance, 'pci_requests', 'pci_devices') as copy:
+        requests = _pci_requests(copy)
+        own = {request.request_id for request in requests
+               if request.requester_id == dead.port_id or
+               request.request_id in request_ids}
+        if any(device.request_id in own for device in copy.pci_devices):
+            return False
+        if own:
+            copy.pci_requests.requests = [
+                request for request in requests
+                if request.request_id not in own]
+    return True
 
 
 def drop_device_metadata(dead: proof.Dead, instance: objects.Instance) -> None:
     """Keep only the NICs' entries that were built from another port's row."""
-    others = [(row.address, [row.tag] if row.tag else [])
-              for row in objects.VirtualInterfaceList.get_by_instance_uuid(
-                  instance._context, instance.uuid)
-              if row.uuid != dead.port_id]
-    with _editing_field(instance, 'device_metadata') as copy:
+    with _editing(instance, 'device_metadata') as copy:
+        devices = copy.device_metadata.devices if copy.device_metadata else []
+        nics = [device for device in devices
+                if isinstance(device, objects.NetworkInterfaceMetadata)]
+        if not nics:
+            return
+        rows = objects.VirtualInterfaceList.get_by_instance_uuid(
+            instance._context, instance.uuid)
+        living = [(row.address, [row.tag] if row.tag else [])
+                  for row in rows if row.uuid != dead.port_id]
+
         # If two entries share a MAC and a tag, the later is the living NIC.
-        for dev in reversed(getattr(copy.device_metadata, 'devices', [])):
-            if isinstance(dev, objects.NetworkInterfaceMetadata):
-                entry = (dev.mac, dev.tags if 'tags' in dev else [])
-                if entry in others:
-                    others.remove(entry)
-                else:
-                    held = copy.device_metadata
-                    held.devices = [d for d in held.devices if d is not dev]
+        for nic in reversed(nics):
+            entry = (nic.mac, nic.tags if 'tags' in nic else [])
+            if entry in living:
+                living.remove(entry)
+            else:
+                devices = [device for device in devices if device is not nic]
+                copy.device_metadata.devices = devices
 
 
 class Leftovers:
 
-    def __init__(
-        self, driver: virt_driver.ComputeDriver, network_api: neutron.API,
-        rt: resource_tracker.ResourceTracker, records: vif_records.VIFRecords,
-        operations: activity.Operations, port_resources: resources.Resources,
-        interface_lock: Callable[..., ty.ContextManager],
-    ) -> None:
+    def __init__(self, driver: virt_driver.ComputeDriver,
+                 network_api: neutron.API,
+                 rt: resource_tracker.ResourceTracker,
+                 state: collector_state.State,
+                 port_resources: resources.Resources) -> None:
         self._driver = driver
         self._network_api = network_api
         self._rt = rt
-        self._records = records
-        self._operations = operations
+        self._state = state
         self._resources = port_resources
-        self._interface_lock = interface_lock
 
-    def read(self, instance: objects.Instance, record: vif_records.Record,
-             rows: dict[str, objects.VirtualInterface]) -> Port:
-        vifs: dict[str, ty.Any] = dict.fromkeys(rows)
-        vifs.update((vif['id'], vif) for vif in instance.get_network_info())
-        vifs.update(
-            (other.port_id, other.vif)
-            for other in self._records.of(instance.uuid)
-            if other.has_vif and (other.port_id in vifs or not other.proof))
-        row = rows.get(record.port_id)
+    def read(self, server: Server, record: vif_records.Record) -> Port:
+        instance = server.instance
+        vifs: dict[str, network_model.VIF | None] = dict.fromkeys(
+            server.rows.keys() - self._state.bare_rows(instance.uuid))
+        for cached in instance.get_network_info():
+            vifs[cached['id']] = cached
+        for other in self._state.records_of(instance.uuid):
+            # A deleted port that has only its record left holds nothing.
+            if other.has_vif and (other.port_id in vifs or not other.proof):
+                vifs[other.port_id] = other.vif
+
+        row = server.rows.get(record.port_id)
         vif = vifs.pop(record.port_id, None) or record.vif
         if row and not vif:
-            vif = self._driver.guess_vif(row, (
-                other.vif for other in self._records.all() if other.has_vif))
-        return Port(instance, record, row, vif, vifs)
+            vif = self._driver.guess_vif(row, self._state.example_vif())
+        return Port(instance, record, row, vif, others=vifs)
 
     def find(self, port: Port) -> list[Leftover]:
-        instance, vif = port.instance, port.vif
-        requests, devices = port.pci()
-        in_guest = bool(devices) and any(
-            address == device.address for device in devices
-            for address in self._driver.get_guest_pci_addresses(instance))
-        found = {
-            Leftover.CACHE: any(cached['id'] == port.record.port_id
-                                for cached in instance.get_network_info()),
-            # A VF that is no longer claimed for the port is somebody else's.
-            Leftover.NIC: in_guest or (
-                vif and (devices or not is_vf(vif) or port.row) and
-                self._driver.may_have_vif(instance, vif, port.other_vifs)),
-            Leftover.PLUG: (
-                vif and vif['type'] not in vif_records.NOT_BOUND and
-                not port.record.unplugged and (devices or not is_vf(vif))),
-            Leftover.METADATA: vif,
-            Leftover.ROW: port.row,
-            Leftover.VF: requests,
-            Leftover.ALLOCATION: vif and resources.providers(vif),
-            Leftover.ACCELERATOR: port.profile.get('arq_uuid'),
-        }
-        return [kind for kind in Leftover if found[kind]]
+        return [kind for kind in Leftover
+                if getattr(self, '_has_' + kind.value)(port)]
 
     def remove(self, kind: Leftover, dead: proof.Dead, port: Port) -> None:
         self._require_quiet(port.instance.uuid)
@@ -176,20 +199,18 @@ class Leftovers:
     def unplug(self, record: vif_records.Record,
                vif: network_model.VIF) -> None:
         """Unplug a VIF, unless another plugged port has the same tap name."""
-        # Taps and bridges are named after the start of the port's id.
-        name = record.port_id[:network_model.NIC_NAME_LEN - len('tap')]
         with vif_records.plug_lock(record.port_id, blocking=False):
             self._require_quiet(record.instance_uuid)
-            if not any(other.port_id.startswith(name) and
-                       other.key != record.key and not other.unplugged
-                       for other in self._records.all()):
-                # The instance may be deleted, and an unplug only needs a name.
-                self._driver.unplug_leftover_vif(
-                    objects.Instance(uuid=record.instance_uuid, id=0), vif)
+            if any(other.key != record.key and not other.unplugged
+                   for other in self._state.namesakes(record.port_id)):
+                return
+            # The instance may be deleted, and an unplug only needs a name.
+            self._driver.unplug_leftover_vif(
+                objects.Instance(uuid=record.instance_uuid, id=0), vif)
 
     def _require_quiet(self, instance_uuid: str) -> None:
-        if not self._operations.is_quiet(instance_uuid):
-            raise plan.Wait(plan.Cause.SERVER_STATE, 'The server is busy.')
+        if not self._state.is_quiet(instance_uuid):
+            raise plan.wait_for_operation()
 
     @contextlib.contextmanager
     def _try_locks(self, port: Port) -> Iterator[None]:
@@ -197,58 +218,122 @@ class Leftovers:
 
         An operation that begins during the step then saves only after it.
         """
-        instance = port.instance
-        with self._interface_lock(
-            instance._context, instance, port.record.port_id, blocking=False,
-        ), lockutils.lock(instance.uuid, blocking=False), lockutils.lock(
-            'refresh_cache-%s' % instance.uuid, blocking=False,
-        ):
-            self._require_quiet(instance.uuid)
+        uuid = port.instance.uuid
+        with contextlib.ExitStack() as locks:
+            for name in ('interface-%s-%s' % port.record.key, uuid,
+                         'refresh_cache-%s' % uuid):
+                locks.enter_context(lockutils.lock(name, blocking=False))
+            self._require_quiet(uuid)
             yield
 
-    def _remove_cache(self, dead: proof.Dead, port: Port) -> None:
-        # The cache may have the only copy of the VIF. Save it for later steps.
-        self._records.update(port.record, vif_json=jsonutils.dumps(port.vif))
-        with self._try_locks(port):
-            self._network_api.remove_cached_vif(
-                port.instance._context, port.instance, port.vif)
+    # The NIC in the guest
+
+    def _has_nic(self, port: Port) -> bool:
+        addresses = {device.address for device in port.pci_devices}
+        if addresses:
+            if addresses & self._driver.get_guest_pci_addresses(port.instance):
+                return True
+        elif is_vf(port.vif) and not port.row:
+            # The VF has been freed, so it is somebody else's.
+            return False
+        return port.vif is not None and self._driver.may_have_vif(
+            port.instance, port.vif, port.other_vifs)
 
     def _remove_nic(self, dead: proof.Dead, port: Port) -> None:
         # Under no lock: a hung QEMU must not hold up a reboot or a delete.
         if port.vif:
             self._driver.request_vif_removal(
                 port.instance, port.vif, port.other_vifs,
-                lambda: self._operations.is_quiet(port.instance.uuid))
+                lambda: self._state.is_quiet(port.instance.uuid))
+
+    # Its tap, bridges and OVS port on the host
+
+    def _has_plug(self, port: Port) -> bool:
+        if port.vif is None or port.vif['type'] in vif_records.NOT_BOUND:
+            return False
+        if is_vf(port.vif) and not port.pci_devices:
+            # An unplug would reset the VF under its next guest.
+            return False
+        return not port.record.unplugged
 
     def _remove_plug(self, dead: proof.Dead, port: Port) -> None:
         self.unplug(port.record, port.vif)
+
+    # Its entry in the info cache
+
+    def _has_cache(self, port: Port) -> bool:
+        return any(vif['id'] == port.record.port_id
+                   for vif in port.instance.get_network_info())
+
+    def _remove_cache(self, dead: proof.Dead, port: Port) -> None:
+        # The later steps need the VIF, even if the service dies before them.
+        self._state.vif_learned(port.record.key, port.vif)
+        if not self._state.is_vif_on_disk(port.record.key):
+            raise plan.Wait(Cause.QUEUED, 'Its VIF is not yet on disk.')
+        with self._try_locks(port):
+            # Not remove_cached_vif(), which waits for the cache's lock.
+            instance = port.instance
+            instance.info_cache.refresh()
+            others = network_model.NetworkInfo(
+                vif for vif in instance.get_network_info()
+                if vif['id'] != dead.port_id)
+            neutron.update_instance_cache_with_nw_info(
+                self._network_api, instance._context, instance, nw_info=others)
+
+    # Its tag in the device metadata, and its entry in the guest's own
+
+    def _has_metadata(self, port: Port) -> bool:
+        return port.vif is not None
 
     def _remove_metadata(self, dead: proof.Dead, port: Port) -> None:
         with self._try_locks(port):
             drop_device_metadata(dead, port.instance)
         self._driver.update_vif_metadata(port.instance, dead.port_id)
 
+    # Its virtual_interfaces row
+
+    def _has_row(self, port: Port) -> bool:
+        return port.row is not None
+
     def _remove_row(self, dead: proof.Dead, port: Port) -> None:
         with self._try_locks(port):
-            ty.cast(objects.VirtualInterface, port.row).destroy()
+            if port.row:
+                port.row.destroy()
+
+    # Its PCI device and request
+
+    def _has_vf(self, port: Port) -> bool:
+        return bool(port.pci_request_ids)
 
     def _remove_vf(self, dead: proof.Dead, port: Port) -> None:
-        requests, devices = port.pci()
         # The tracker keeps its lock while it calls Placement. Do not wait.
         if lockutils.internal_fair_lock(
                 resource_tracker.COMPUTE_RESOURCE_SEMAPHORE).owner:
-            raise plan.Wait(plan.Cause.QUEUED, 'The resource tracker is busy.')
-        for device in devices:
+            raise plan.Wait(Cause.QUEUED, 'The resource tracker is busy.')
+        for device in port.pci_devices:
             self._rt.unclaim_pci_devices(
                 port.instance._context, device, port.instance)
         # The request goes last: it is how a later visit finds the device.
         with self._try_locks(port):
-            drop_pci_requests(dead, port.instance, requests)
+            if not drop_pci_requests(
+                    dead, port.instance, port.pci_request_ids):
+                raise plan.Wait(
+                    Cause.QUEUED, 'Another host still has a claim for it.')
+
+    # Its bandwidth and packet rate in Placement
+
+    def _has_allocation(self, port: Port) -> bool:
+        return port.vif is not None and bool(resources.providers(port.vif))
 
     def _remove_allocation(self, dead: proof.Dead, port: Port) -> None:
         self._resources.release_allocation(
             dead, port.instance, port.vif, port.others)
 
+    # Its request in Cyborg
+
+    def _has_accelerator(self, port: Port) -> bool:
+        return bool(_profile(port.vif).get('arq_uuid'))
+
     def _remove_accelerator(self, dead: proof.Dead, port: Port) -> None:
         self._resources.release_accelerator(
-            dead, port.instance, port.profile['arq_uuid'])
+            dead, port.instance, _profile(port.vif)['arq_uuid'])

@@ -8,115 +8,105 @@ proof.judge() finds its port dead, and steps() lists it.
 
 from __future__ import annotations
 
-from collections.abc import Collection
 import dataclasses
-import enum
 
 from nova.compute.interfaces import proof
+from nova.compute.interfaces import status
 from nova.compute import vm_states
 from nova import objects
 from nova.virt import vif_records
 
+Cause = status.Cause
+Leftover = status.Leftover
 
-class Leftover(str, enum.Enum):
-    """What a port can leave, in the order of removal. See leftovers.py."""
-
-    CACHE = 'cache'
-    NIC = 'nic'
-    PLUG = 'plug'
-    METADATA = 'metadata'
-    # The row goes before the VF is freed. Nova's handler of a re-sent event
-    # skips a VF with no row, and so cannot reset it under its next guest.
-    ROW = 'row'
-    VF = 'vf'
-    ALLOCATION = 'allocation'
-    ACCELERATOR = 'accelerator'
-
-
-class Cause(str, enum.Enum):
-    """Why a port waits."""
-
-    QUEUED = 'queued'
-    SERVER_STATE = 'server-state'
-    INTERFACE_BUSY = 'interface-busy'
-    PORT_EXISTS = 'port-exists'
-    PLACEMENT_CHECK = 'placement-check'
-    NEUTRON_UNKNOWN = 'neutron-unknown'
-    GUEST_REFUSED = 'guest-refused'
-    ERROR = 'error'
-    # The rest wait for a person.
-    UNPROVEN = 'unproven'
-    UNFINISHED_REQUEST = 'unfinished-request'
-    LOG_ONLY = 'log-only'
-    OPERATOR_HOLD = 'operator-hold'
-    LIMIT = 'limit'
+# A copy of the guest's NICs is kept elsewhere: in saved memory, in the XML
+# for unrescue, or on the other host of a resize.
+STATES_THAT_RESTORE_NICS = (
+    vm_states.SUSPENDED, vm_states.RESCUED, vm_states.RESIZED)
+# Even a willing guest takes some seconds to release a NIC. It has refused
+# once it has been asked this many times.
+PATIENCE = 3
 
 
 class Wait(Exception):
     """The port must be left for a later visit."""
 
     def __init__(self, cause: Cause, detail: str = '') -> None:
-        self.cause, self.detail = cause, detail
+        super().__init__(cause, detail)
+        self.cause = cause
+        self.detail = detail
 
 
-# A copy of the guest's NICs is kept elsewhere: in saved memory, in the XML
-# for unrescue, or on the other host of a resize.
-STATES_THAT_RESTORE_NICS = (
-    vm_states.SUSPENDED, vm_states.RESCUED, vm_states.RESIZED)
+class OutOfReach(Exception):
+    """A leftover cannot be found where it should be, and so is passed over."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
+    """What the operator allows at this moment."""
+
     log_only: bool
     held: bool
+    # Too many ports are missing for a younger port to be proof enough.
     over_limit: bool
 
 
-def is_over_limit(records: Collection[vif_records.Record], limit: int) -> bool:
-    """Tell whether too many missing ports have at best a younger port."""
-    return 0 <= limit < sum(
-        record.has_vif and record.proof in (None, proof.Proof.YOUNGER_PORT)
-        for record in records if record.missing_since)
-
-
-def operator_brake(settings: Settings) -> Cause | None:
+def operator_brake(record: vif_records.Record,
+                   settings: Settings) -> Cause | None:
+    """Return why nothing at all may be done for a port, or None."""
+    if record.proof in proof.DIRECT:
+        return None
     if settings.log_only:
         return Cause.LOG_ONLY
-    return Cause.OPERATOR_HOLD if settings.held else None
+    if settings.held:
+        return Cause.OPERATOR_HOLD
+    return None
 
 
 def brake(record: vif_records.Record, settings: Settings) -> Cause | None:
-    """Return why a pending port may only be reported, or None if not."""
+    """Return why a pending port's leftovers must stay, or None."""
     if record.proof is None:
-        return (Cause.UNPROVEN if record.missing_since
-                else Cause.UNFINISHED_REQUEST)
-    if record.proof in proof.DIRECT:
-        return None
-    if record.proof == proof.Proof.YOUNGER_PORT:
-        if not record.missing_since:
+        if record.is_missing:
+            return Cause.UNPROVEN
+        return Cause.UNFINISHED_REQUEST
+    if record.proof == status.Proof.YOUNGER_PORT:
+        if not record.is_missing:
             # The service has restarted. The limit is unknown until a sweep.
             return Cause.QUEUED
         if settings.over_limit:
-            return operator_brake(settings) or Cause.LIMIT
-    return operator_brake(settings)
+            return operator_brake(record, settings) or Cause.LIMIT
+    return operator_brake(record, settings)
+
+
+def is_worth_a_person(found: list[Leftover]) -> bool:
+    return any(kind in status.LEFTOVERS_THAT_MATTER for kind in found)
 
 
 def has_left(instance: objects.Instance | None, host: str) -> bool:
     """Tell whether the instance is deleted, or at rest away from the host."""
-    return instance is None or (
-        instance.host != host and not instance.task_state and
-        instance.vm_state not in (vm_states.BUILDING, vm_states.RESIZED))
+    if instance is None:
+        return True
+    is_at_rest = not instance.task_state and instance.vm_state not in (
+        vm_states.BUILDING, vm_states.RESIZED)
+    return is_at_rest and instance.host != host
+
+
+def wait_for_operation() -> Wait:
+    return Wait(Cause.SERVER_BUSY, 'An operation on the server is running.')
 
 
 def _wait_for_state(instance: objects.Instance) -> Wait:
-    return Wait(Cause.SERVER_STATE, 'The server is %s.' % (
-        instance.task_state or instance.vm_state))
+    if instance.task_state:
+        return Wait(Cause.SERVER_BUSY,
+                    'The server has the task state %s.' % instance.task_state)
+    detail = 'The server is %s.' % instance.vm_state
+    if instance.vm_state in STATES_THAT_RESTORE_NICS:
+        return Wait(Cause.SERVER_STATE, detail)
+    return Wait(Cause.SERVER_BUSY, detail)
 
 
 def wait_for_instance(instance: objects.Instance, host: str) -> Wait | None:
     """Return why the instance must be left alone, if it must."""
-    if instance is None:
-        return Wait(Cause.QUEUED)
     # An instance with no host is offloaded, and this host cleans up for it.
     if (instance.task_state or instance.host not in (host, None) or
             instance.vm_state == vm_states.BUILDING):
@@ -124,21 +114,17 @@ def wait_for_instance(instance: objects.Instance, host: str) -> Wait | None:
     return None
 
 
-def steps(instance: objects.Instance, record: vif_records.Record,
-          found: list[Leftover],
+def steps(instance: objects.Instance, found: list[Leftover],
           attempts: int) -> tuple[list[Leftover], Wait | None]:
     """Return the leftovers that can be removed now, and why the rest wait."""
-    first: list[Leftover] = [
-        each for each in found if each in (Leftover.CACHE, Leftover.NIC)]
     if instance.vm_state in STATES_THAT_RESTORE_NICS:
-        return first, _wait_for_state(instance)
+        if Leftover.NIC in found:
+            return [Leftover.NIC], _wait_for_state(instance)
+        if Leftover.CACHE in found:
+            return [Leftover.CACHE], _wait_for_state(instance)
+        return [], _wait_for_state(instance)
+
     if Leftover.NIC in found:
-        # hooks.restoring() plugged the deleted port again. The ML2/OVS agent
-        # never tags such a plug, so it sees every VLAN: remove it at once.
-        if record.is_replugged and Leftover.PLUG in found:
-            first.append(Leftover.PLUG)
-        # Even a willing guest takes some seconds.
-        return first, Wait(
-            Cause.QUEUED if attempts < 3 else Cause.GUEST_REFUSED,
-            'The guest still has the NIC.')
+        cause = Cause.QUEUED if attempts < PATIENCE else Cause.GUEST_REFUSED
+        return [Leftover.NIC], Wait(cause, 'The guest still has the NIC.')
     return found, None

@@ -4,7 +4,7 @@
 
 The files are beside the VIF records:
 
-status.json      the last sweep, counters, and each port that waits
+status.json      what waits, in the format of status.py
 ledger.jsonl     one line for each port that was collected
 last-sweep.json  the ports that the last sweep saw together
 hold             while it exists, only the proofs in proof.DIRECT are acted on
@@ -14,19 +14,18 @@ approve.json     the same, with the port ids "ports" and "deleted": see Orders
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import dataclasses
 import os
 import pathlib
 import time
-import typing as ty
 
 from oslo_log import log as logging
 from oslo_serialization import jsonutils
 
 from nova.compute import instance_actions
 from nova.compute.interfaces import proof
+from nova.compute.interfaces import status
 from nova.compute import utils as compute_utils
 from nova import context as nova_context
 from nova import objects
@@ -37,8 +36,6 @@ LOG = logging.getLogger(__name__)
 # Seconds after which an unchanged status is written again, as a sign of life.
 REFRESH = 45
 LEDGER_SIZE = 4 * 1024 * 1024
-COUNTERS = ('sweeps', 'sweeps_failed', 'teardowns_finished', 'attempts_failed',
-            'nics_removed', 'marks_withdrawn')
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,13 +62,20 @@ def record_action(host: str, instance: objects.Instance,
                 context, instance, host, 'interface_detach', phase)
 
 
-class Report:
+def _pid_namespace() -> int | None:
+    try:
+        return os.stat('/proc/self/ns/pid').st_ino
+    except OSError:
+        return None
+
+
+class Files:
 
     def __init__(self, host: str) -> None:
         self._host = host
         self._started_at = time.time()
-        self._written: tuple[ty.Any, float] = (None, 0)
-        self.counters: collections.Counter[str] = collections.Counter()
+        self._pid_namespace = _pid_namespace()
+        self._written: status.Status | None = None
 
     def _path(self, name: str) -> pathlib.Path:
         return vif_records.directory(self._host) / name
@@ -80,7 +84,9 @@ class Report:
         return self._path('hold').exists()
 
     def take_orders(self) -> Orders | None:
-        orders, taken = None, self._path('approve.taken')
+        """Return what the operator has asked of a sweep, if anything."""
+        orders = None
+        taken = self._path('approve.taken')
         with contextlib.suppress(FileNotFoundError):
             self._path('sweep-now').unlink()
             orders = Orders()
@@ -108,9 +114,10 @@ class Report:
         return {}
 
     def write_last_sweep(self, created: dict[str, float]) -> None:
-        vif_records.write_json(self._path('last-sweep.json'), ports=created)
+        vif_records.write_json(
+            self._path('last-sweep.json'), {'ports': created})
 
-    def add_to_ledger(self, **entry: ty.Any) -> None:
+    def add_to_ledger(self, **entry: object) -> None:
         line = jsonutils.dumps(
             {'version': vif_records.VERSION, 'time': time.time(), **entry})
         path = self._path('ledger.jsonl')
@@ -120,22 +127,27 @@ class Report:
             with path.open('a+b') as ledger:
                 # A full disk may have cut the last line short.
                 ledger.seek(max(ledger.tell() - 1, 0))
-                torn = ledger.read(1) not in (b'', b'\n')
-                ledger.write(b'\n' * torn + line.encode() + b'\n')
+                if ledger.read(1) not in (b'', b'\n'):
+                    ledger.write(b'\n')
+                ledger.write(line.encode() + b'\n')
         except OSError as exc:
             LOG.warning('Could not add to %s: %s. The line: %s',
                         path, exc, line)
 
-    def write_status(self, **status: ty.Any) -> None:
-        status['counters'] = {name: self.counters[name] for name in COUNTERS}
-        now = time.time()
-        if status == self._written[0] and now < self._written[1] + REFRESH:
-            return
-        namespace = None
-        with contextlib.suppress(OSError):
-            namespace = os.stat('/proc/self/ns/pid').st_ino
+    def write_status(self, stopped: bool, sweep: status.Sweep,
+                     counters: dict[str, int],
+                     pending: list[status.Pending]) -> None:
+        """Write the status if it has changed, or is due as a sign of life."""
+        new = status.Status(
+            host=self._host, pid=os.getpid(),
+            pid_namespace=self._pid_namespace, started_at=self._started_at,
+            written_at=time.time(), stopped=stopped, sweep=sweep,
+            counters=counters, pending=pending)
+        old = self._written
+        if old and 0 <= new.written_at - old.written_at < REFRESH:
+            if dataclasses.replace(new, written_at=old.written_at) == old:
+                return
         vif_records.write_json(
-            self._path('status.json'), host=self._host, pid=os.getpid(),
-            pid_namespace=namespace, started_at=self._started_at,
-            written_at=now, **status)
-        self._written = (status, now)
+            self._path(status.FILE_NAME),
+            {'version': status.VERSION, **vars(new)})
+        self._written = new

@@ -10,18 +10,22 @@ the providers that the port named. That is safe to repeat.
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 import copy
+import dataclasses
 import functools
 import time
 import typing as ty
 
+from keystoneauth1 import adapter as ks_adapter
 from keystoneauth1 import loading as ks_loading
+import requests
 
 from nova.accelerator import cyborg
-from nova.compute.interfaces import activity
 from nova.compute.interfaces import plan
 from nova.compute.interfaces import proof
+from nova.compute.interfaces import state as collector_state
+from nova.compute.interfaces import status
 import nova.conf
 from nova import context as nova_context
 from nova.network import constants
@@ -41,11 +45,32 @@ NEEDS = ('id', constants.RESOURCE_REQUEST, constants.BINDING_PROFILE)
 # surplus is released only once it has stayed the same for this many seconds.
 SETTLING_TIME = 5
 
+# By provider and resource class.
 Amounts = ty.Dict[ty.Tuple[str, str], int]
+# As Placement has them: {provider: {'resources': {class: amount}}}.
+Allocations = ty.Dict[str, ty.Dict[str, ty.Dict[str, int]]]
+
+
+class Consumer(ty.TypedDict):
+    """The part that we read of Placement's answer about an instance."""
+
+    allocations: Allocations
+    consumer_generation: int
+
+
+@dataclasses.dataclass(frozen=True)
+class _Sighting:
+    """A surplus, and since when it has been the same."""
+
+    generation: int
+    amounts: Amounts
+    since: float = dataclasses.field(compare=False)
 
 
 def providers(vif: network_model.VIF) -> set[str]:
+    """Return the providers on which the port had an allocation."""
     placed = (vif['profile'] or {}).get(constants.ALLOCATION) or {}
+    # It is one provider, or one for each of the port's request groups.
     return {placed} if isinstance(placed, str) else set(placed.values())
 
 
@@ -55,7 +80,7 @@ def _needs(
     """Yield the provider and the resources of each of a port's groups."""
     # An admin gets the key even for a port that asks for nothing.
     if constants.RESOURCE_REQUEST not in port:
-        raise plan.Wait(plan.Cause.NEUTRON_UNKNOWN,
+        raise plan.Wait(status.Cause.NEUTRON_UNKNOWN,
                         'Neutron did not say what the other ports need.')
     request = port[constants.RESOURCE_REQUEST] or {}
     placed = neutron.get_binding_profile(port).get(constants.ALLOCATION)
@@ -67,10 +92,10 @@ def _needs(
         yield placed if isinstance(placed, str) else None, request['resources']
 
 
-def surplus(allocations: dict[str, ty.Any], held: Amounts,
-            ports: ty.Iterable[port_presence.Port]) -> Amounts:
+def surplus(allocations: Allocations, held: Amounts,
+            ports: Iterable[port_presence.Port]) -> Amounts:
     """Return how much more is held than these ports need."""
-    needed: collections.Counter = collections.Counter()
+    needed: collections.Counter[tuple[str | None, str]] = collections.Counter()
     for port in ports:
         for provider, resources in _needs(port):
             # After a move, the port may still name the old host's provider.
@@ -82,29 +107,43 @@ def surplus(allocations: dict[str, ty.Any], held: Amounts,
             for (provider, rc), amount in held.items()}
 
 
-def _with_deadline(adapter: ty.Any) -> ty.Any:
+def _with_deadline(adapter: ks_adapter.Adapter) -> ks_adapter.Adapter:
     """Return a copy of a client's adapter whose requests time out."""
     adapter = copy.copy(adapter)
     adapter.request = functools.partial(
-        adapter.request, timeout=port_presence.DEADLINE)
+        adapter.request, timeout=port_presence.DEADLINE, connect_retries=0)
     return adapter
 
 
-def _checked(response: ty.Any) -> ty.Any:
+def _checked(response: requests.Response) -> requests.Response:
     response.raise_for_status()
     return response
+
+
+def _port_resources(consumer: Consumer, instance: objects.Instance,
+                    on_providers: set[str]) -> Amounts:
+    """Return what the instance holds there that only a port can ask for."""
+    held = {}
+    for provider in on_providers & consumer['allocations'].keys():
+        resources = consumer['allocations'][provider]['resources']
+        for rc, amount in resources.items():
+            is_in_flavor = any(
+                key.endswith(':' + rc) for key in instance.flavor.extra_specs)
+            if rc.startswith(PORT_RESOURCE_PREFIXES) and not is_in_flavor:
+                held[provider, rc] = amount
+    return held
 
 
 class Resources:
 
     def __init__(self, placement: report.SchedulerReportClient,
                  ports: port_presence.Ports,
-                 operations: activity.Operations) -> None:
+                 state: collector_state.State) -> None:
         self._placement = placement
         self._ports = ports
-        self._operations = operations
-        # By instance and providers: the last surplus, and since when.
-        self._seen: dict[ty.Any, tuple[ty.Any, float]] = {}
+        self._state = state
+        # By instance and providers. Only the working thread uses it.
+        self._sightings: dict[tuple[str, frozenset[str]], _Sighting] = {}
 
     def release_allocation(
         self, dead: proof.Dead, instance: objects.Instance,
@@ -112,33 +151,29 @@ class Resources:
     ) -> None:
         """:param others: the instance's other ports, with VIFs if known"""
         named = providers(vif)
-        consumer = self._call('get', instance).json()
-        held = {
-            (provider, rc): amount
-            for provider, allocation in consumer['allocations'].items()
-            for rc, amount in allocation['resources'].items()
-            if provider in named and rc.startswith(PORT_RESOURCE_PREFIXES) and
-            not any(key.endswith(':' + rc)
-                    for key in instance.flavor.extra_specs)}
+        consumer = self._read(instance)
+        held = _port_resources(consumer, instance, named)
         if not held:
             return
         listed = self._ports.matching(NEEDS, device_id=instance.uuid)
         listed.update(self._ports.among(set(others) - set(listed), NEEDS))
         for port_id, other in others.items():
-            if port_id not in listed and (
-                    other is None or providers(other) & named):
-                raise plan.Wait(plan.Cause.PLACEMENT_CHECK,
+            may_share_provider = other is None or providers(other) & named
+            if port_id not in listed and may_share_provider:
+                raise plan.Wait(status.Cause.PLACEMENT_CHECK,
                                 'Port %s is missing too.' % port_id)
+
         spare = surplus(consumer['allocations'], held, listed.values())
         key = (instance.uuid, frozenset(named))
-        state = (consumer['consumer_generation'], spare)
         if any(spare.values()):
-            if key not in self._seen or self._seen[key][0] != state:
-                self._seen[key] = (state, time.monotonic())
-            if time.monotonic() < self._seen[key][1] + SETTLING_TIME:
-                raise plan.Wait(plan.Cause.PLACEMENT_CHECK)
+            now = time.monotonic()
+            sighting = _Sighting(consumer['consumer_generation'], spare, now)
+            if self._sightings.get(key) != sighting:
+                self._sightings[key] = sighting
+            if now < self._sightings[key].since + SETTLING_TIME:
+                raise plan.Wait(status.Cause.PLACEMENT_CHECK)
             self._subtract(dead, instance, consumer, spare)
-        self._seen.pop(key, None)
+        self._sightings.pop(key, None)
 
     def release_accelerator(self, dead: proof.Dead, instance: objects.Instance,
                             arq_uuid: str) -> None:
@@ -153,9 +188,13 @@ class Resources:
             client.ARQ_URL, params={'instance': instance.uuid})).json()
         arqs = {arq['uuid']: arq['device_rp_uuid'] for arq in listing['arqs']}
         if arq_uuid not in arqs:
-            return
+            # Cyborg lists only its own project's to an account with no admin
+            # role, and we cannot tell that from a request that is gone.
+            raise plan.OutOfReach(
+                'Cyborg does not show the request %s to the [neutron] '
+                'account. If it still exists, delete it.' % arq_uuid)
         provider = arqs.pop(arq_uuid)
-        consumer = self._call('get', instance).json()
+        consumer = self._read(instance)
         held = consumer['allocations'].get(provider, {}).get('resources', {})
         others = list(arqs.values()).count(provider)
         # With several classes there, nothing says which one is the port's.
@@ -165,12 +204,12 @@ class Resources:
         _checked(adapter.delete(client.ARQ_URL, params={'arqs': arq_uuid}))
 
     def _subtract(self, dead: proof.Dead, instance: objects.Instance,
-                  consumer: dict[str, ty.Any], amounts: Amounts) -> None:
+                  consumer: Consumer, amounts: Amounts) -> None:
         # An attach allocates before it binds, which looks like a surplus. If
         # it began before this check, we stop here. If it begins after, it
         # changes the consumer generation, and Placement refuses our PUT.
-        if not self._operations.is_quiet(instance.uuid):
-            raise plan.Wait(plan.Cause.INTERFACE_BUSY)
+        if not self._state.is_quiet(instance.uuid):
+            raise plan.wait_for_operation()
         allocations = consumer['allocations']
         for (provider, rc), amount in amounts.items():
             resources = allocations[provider]['resources']
@@ -179,12 +218,16 @@ class Resources:
                 del resources[rc]
             if not resources:
                 del allocations[provider]
-        self._call('put', instance, data=consumer)
+        _checked(self._client().put(
+            '/allocations/' + instance.uuid, data=consumer,
+            version=report.CONSUMER_GENERATION_VERSION))
 
-    def _call(self, method: str, instance: objects.Instance,
-              **body: ty.Any) -> ty.Any:
+    def _read(self, instance: objects.Instance) -> Consumer:
+        return _checked(self._client().get(
+            '/allocations/' + instance.uuid,
+            version=report.CONSUMER_GENERATION_VERSION)).json()
+
+    def _client(self) -> report.SchedulerReportClient:
         client = copy.copy(self._placement)
         client._client = _with_deadline(client._client)
-        return _checked(getattr(client, method)(
-            '/allocations/' + instance.uuid,
-            version=report.CONSUMER_GENERATION_VERSION, **body))
+        return client

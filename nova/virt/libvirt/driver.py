@@ -2,7 +2,6 @@
 # SPDX-License-Identifier: Apache-2.0
 
 from collections.abc import Callable
-from collections.abc import Iterable
 
 from nova.network import model as network_model
 from nova import objects
@@ -10,6 +9,7 @@ from nova.virt import driver
 from nova.virt.libvirt import config as vconfig
 from nova.virt.libvirt.driver import CONF  # Nova's own
 from nova.virt.libvirt import nics
+from nova.virt import switch
 
 
 class LibvirtDriver:
@@ -49,6 +49,9 @@ class LibvirtDriver:
     def register_vif_listener(self, listener: driver.VIFListener) -> None:
         self.vif_driver.listener = listener
 
+    def has_guest(self, instance_uuid: str) -> bool:
+        return self._nics.has_guest(instance_uuid)
+
     def may_have_vif(
         self,
         instance: 'objects.Instance',
@@ -70,6 +73,11 @@ class LibvirtDriver:
         self, instance: 'objects.Instance', vif: network_model.VIF,
     ) -> None:
         self.vif_driver.unplug(instance, vif)
+
+    def restore_vif_devices(
+        self, instance: 'objects.Instance', vif: network_model.VIF,
+    ) -> bool:
+        return self._nics.restore_devices(instance, vif)
 
     def update_vif_metadata(
         self, instance: 'objects.Instance', removed_port_id: str,
@@ -97,9 +105,12 @@ class LibvirtDriver:
     def guess_vif(
         self,
         row: 'objects.VirtualInterface',
-        known: 'Iterable[network_model.VIF]',
+        example: 'network_model.VIF | None',
     ) -> network_model.VIF:
-        return nics.guess_vif(row, known)
+        return nics.guess_vif(row, example)
+
+    def get_ovsdb(self) -> 'switch.OVSDB | None':
+        return switch.connect()
 
     def _report_undefining(self, instance: 'objects.Instance') -> None:
         if self.vif_driver.listener:

@@ -4,9 +4,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, MutableMapping
 import typing as ty
 import weakref
+
+from oslo_utils import importutils
 
 import nova.conf
 from nova import exception
@@ -20,40 +22,51 @@ from nova.virt.libvirt import host as libvirt_host
 from nova.virt.libvirt import vif as libvirt_vif
 from nova.virt import vif_records
 
+if ty.TYPE_CHECKING:
+    from nova.virt.libvirt import driver
+
 CONF = nova.conf.CONF
 
-# A trunk's parent port is plugged into a bridge of its own.
-TRUNK_BRIDGE_PREFIX = 'tbr-'
+Device = vconfig.LibvirtConfigGuestDevice
 
 
 def guess_vif(row: objects.VirtualInterface,
-              known: Iterable[network_model.VIF]) -> network_model.VIF:
+              example: network_model.VIF | None) -> network_model.VIF:
     """Build a VIF for a port of which only an id and a MAC are left.
 
     That is enough to find a tap, and to unplug plain and hybrid OVS, whose
-    devices are named after the port. The rest is taken from another OVS port.
+    devices are named after the port. The rest is taken from the example.
     """
-    model: dict[str, ty.Any] = next((
-        vif for vif in known
-        if vif['type'] == network_model.VIF_TYPE_OVS and
-        vif['vnic_type'] == network_model.VNIC_TYPE_NORMAL and
-        not (vif['network']['bridge'] or '').startswith(TRUNK_BRIDGE_PREFIX)
-    ), {})
     return network_model.VIF(**dict(
-        model, id=row.uuid, ovs_interfaceid=row.uuid, address=row.address,
-        devname=('tap' + row.uuid)[:network_model.NIC_NAME_LEN], profile={}))
+        example or {}, id=row.uuid, ovs_interfaceid=row.uuid,
+        address=row.address, profile={},
+        devname=('tap' + row.uuid)[:network_model.NIC_NAME_LEN]))
 
 
-def _has_mac(device: ty.Any, vif: network_model.VIF) -> bool:
+def _has_mac(device: Device, vif: network_model.VIF) -> bool:
     mac = getattr(device, 'mac_addr', None) or ''
     return mac.lower() == vif['address'].lower()
 
 
-def _devices(guest: libvirt_guest.Guest, inactive: bool) -> list[ty.Any]:
-    # Not get_all_devices(), which reports an error as an empty guest.
+def _parse_devices(xml: str) -> list[Device]:
     config = vconfig.LibvirtConfigGuest()
-    config.parse_str(guest.get_xml_desc(dump_inactive=inactive))
+    config.parse_str(xml)
     return config.devices
+
+
+def _devices(guest: libvirt_guest.Guest, inactive: bool) -> list[Device]:
+    # Not get_all_devices(), which reports an error as an empty guest.
+    return _parse_devices(guest.get_xml_desc(dump_inactive=inactive))
+
+
+def _all_devices(guest: libvirt_guest.Guest) -> list[Device]:
+    """Return the devices that the guest has, or will have when it starts."""
+    devices = _devices(guest, inactive=True)
+    if guest.is_active():
+        devices += _devices(guest, inactive=False)
+    elif guest._domain.hasManagedSaveImage(0):
+        devices += _parse_devices(guest._domain.managedSaveGetXMLDesc(0))
+    return devices
 
 
 class NICs:
@@ -61,77 +74,114 @@ class NICs:
 
     def __init__(self, host: libvirt_host.Host,
                  vif_driver: libvirt_vif.LibvirtGenericVIFDriver,
-                 device_events: ty.Any) -> None:
+                 device_events: driver.AsyncDeviceEventsHandler) -> None:
         self._host = host
         self._vif_driver = vif_driver
         self._device_events = device_events
         # Weak, since the driver keeps each waiter until its guest is gone.
-        self._waiters: ty.Any = weakref.WeakValueDictionary()
+        self._waiters: MutableMapping[tuple[str, str], object] = (
+            weakref.WeakValueDictionary())
+
+    def has_guest(self, instance_uuid: str) -> bool:
+        # Not instance_exists(), which takes an error for an absent guest.
+        # Host puts the id into its message for such an error.
+        instance = objects.Instance(uuid=instance_uuid, id=0)
+        return self._guest(instance) is not None
 
     def may_have(self, instance: objects.Instance, vif: network_model.VIF,
                  others: list[network_model.VIF]) -> bool:
         guest = self._guest(instance)
         if guest is None:
             return False
-        if not guest.is_active() and guest._domain.hasManagedSaveImage(0):
-            return True
-        # The MAC counts too: the VIF's type may have changed since the plug.
-        return any(
-            (_has_mac(device, vif) or
-             self._matches(instance, [vif], device)) and
-            not self._matches(instance, others, device)
-            for inactive in (False, True)
-            for device in _devices(guest, inactive))
+        for device in _all_devices(guest):
+            # The MAC counts too: the VIF's type may have changed since its
+            # plug.
+            if _has_mac(device, vif) or self._matches(instance, [vif], device):
+                if not self._matches(instance, others, device):
+                    return True
+        return False
 
     def request_removal(
         self, instance: objects.Instance, vif: network_model.VIF,
-        others: list[network_model.VIF], is_unchanged: ty.Callable[[], bool],
+        others: list[network_model.VIF], is_unchanged: Callable[[], bool],
     ) -> None:
-        libvirt: ty.Any = libvirt_guest.libvirt
         guest = self._host.get_guest(instance)
-        for inactive in (True, False) if guest.is_active() else (True,):
+        definitions = (True, False) if guest.is_active() else (True,)
+        for inactive in definitions:
             for device in _devices(guest, inactive):
-                # Skip a macvtap NIC or a VF that a living port matches too.
-                # Also skip if an operation began after we read the XML: the
-                # guest may have released the NIC, and an attach reused its
-                # alias for a healthy one.
-                if (not self._matches(instance, [vif], device) or
-                        self._matches(instance, others, device) or
-                        not is_unchanged()):
+                if not self._matches(instance, [vif], device):
                     continue
-                try:
-                    if inactive:
-                        guest.detach_device(device, persistent=True)
-                    else:
-                        self._ask_guest(guest, device.alias)
-                except libvirt.libvirtError as exc:
-                    # Nova's event handler may have asked since we looked.
-                    if ('already in the process of unplug' not in str(exc) and
-                            any(self._matches(instance, [vif], left)
-                                for left in _devices(guest, inactive))):
-                        raise
+                # A living port can match a macvtap NIC or a VF too.
+                if self._matches(instance, others, device):
+                    continue
+                # An operation may have begun since we read the XML. The guest
+                # may then have released the NIC, and an attach reused its
+                # alias for a healthy one.
+                if is_unchanged():
+                    self._detach(instance, guest, vif, device, inactive)
 
     def pci_addresses(self, instance: objects.Instance) -> set[str]:
         guest = self._guest(instance)
+        if guest is None:
+            return set()
         addresses = set()
-        for inactive in (False, True) if guest else ():
-            for dev in _devices(guest, inactive):
-                if isinstance(dev, vconfig.LibvirtConfigGuestHostdevPCI):
-                    addresses.add(pci_utils.get_pci_address(*(
-                        part.replace('0x', '') for part in
-                        (dev.domain, dev.bus, dev.slot, dev.function))))
-                elif getattr(dev, 'net_type', None) == 'hostdev':
-                    addresses.add(dev.source_dev)
+        for device in _all_devices(guest):
+            if isinstance(device, vconfig.LibvirtConfigGuestHostdevPCI):
+                parts = (
+                    device.domain, device.bus, device.slot, device.function)
+                addresses.add(pci_utils.get_pci_address(
+                    *(part.replace('0x', '') for part in parts)))
+            elif getattr(device, 'net_type', None) == 'hostdev':
+                addresses.add(device.source_dev)
         return addresses
 
-    def set_metadata(self, instance: objects.Instance,
-                     metadata: ty.Any) -> None:
+    def set_metadata(
+        self, instance: objects.Instance,
+        metadata: vconfig.LibvirtConfigGuestMetaNovaInstance,
+    ) -> None:
         guest = self._guest(instance)
         if guest is not None:
             # The driver's own updates reach only one of the two definitions.
             guest.set_metadata(
                 metadata, persistent=guest.has_persistent_configuration(),
                 live=guest.is_active())
+
+    def restore_devices(self, instance: objects.Instance,
+                        vif: network_model.VIF) -> bool:
+        """Make what libvirt expects to find for an OVS port's NIC.
+
+        That is a hybrid plug's bridge, or a tap that libvirt does not manage.
+        Neither is connected to the switch.
+        """
+        if (vif['type'] != network_model.VIF_TYPE_OVS or
+                vif['vnic_type'] != network_model.VNIC_TYPE_NORMAL):
+            return False
+        # Like os-vif, load its OVS plugin's code only where it is used.
+        linux_net = importutils.import_module('vif_plug_ovs.linux_net')
+        config = self._config(instance, vif)
+        if vif.is_hybrid_plug_enabled():
+            linux_net.ensure_bridge(config.source_dev)
+        elif getattr(config, 'managed', None) == 'no':
+            linux_net.create_tap(
+                config.target_dev, config.mtu, config.mac_addr,
+                multiqueue=(config.vhost_queues or 1) > 1)
+        return True
+
+    def _detach(self, instance: objects.Instance, guest: libvirt_guest.Guest,
+                vif: network_model.VIF, device: Device,
+                inactive: bool) -> None:
+        try:
+            if inactive:
+                guest.detach_device(device, persistent=True)
+            else:
+                self._ask_guest(guest, device.alias)
+        except libvirt_guest.libvirt.libvirtError as exc:
+            # Nova's event handler may have asked since we looked.
+            if 'already in the process of unplug' in str(exc):
+                return
+            if any(self._matches(instance, [vif], left)
+                   for left in _devices(guest, inactive)):
+                raise
 
     def _ask_guest(self, guest: libvirt_guest.Guest, alias: str) -> None:
         """Request the unplug. Unlike detachDeviceFlags, this does not wait."""
@@ -142,26 +192,37 @@ class NICs:
                 self._device_events.create_waiter(guest.uuid, alias, {
                     libvirtevent.DeviceRemovedEvent,
                     libvirtevent.DeviceRemovalFailedEvent}))
-        libvirt: ty.Any = libvirt_guest.libvirt
-        guest._domain.detachDeviceAlias(alias, libvirt.VIR_DOMAIN_AFFECT_LIVE)
+        guest._domain.detachDeviceAlias(
+            alias, libvirt_guest.libvirt.VIR_DOMAIN_AFFECT_LIVE)
 
-    def _guest(self, instance: objects.Instance) -> ty.Any:
+    def _guest(self, instance: objects.Instance) -> libvirt_guest.Guest | None:
         try:
             return self._host.get_guest(instance)
         except exception.InstanceNotFound:
             return None
 
+    def _config(self, instance: objects.Instance,
+                vif: network_model.VIF) -> Device:
+        return self._vif_driver.get_config(
+            instance, vif, instance.image_meta, instance.flavor,
+            CONF.libvirt.virt_type)
+
     def _matches(self, instance: objects.Instance,
-                 vifs: list[network_model.VIF], device: ty.Any) -> bool:
+                 vifs: list[network_model.VIF], device: Device) -> bool:
         """Tell whether one of the VIFs describes the device."""
         if device.root_name not in ('interface', 'hostdev'):
             return False
-        # A tap keeps its name when hybrid plug is turned on or off under it.
         tap = getattr(device, 'target_dev', None)
-        return any(
-            (tap and tap == vif['devname'] and _has_mac(device, vif)) or
-            (vif['type'] not in vif_records.NOT_BOUND and
-             self._vif_driver.get_config(
-                 instance, vif, instance.image_meta, instance.flavor,
-                 CONF.libvirt.virt_type) == device)
-            for vif in vifs)
+        for vif in vifs:
+            # A tap keeps its name when hybrid plug is turned on or off.
+            if tap and tap == vif['devname'] and _has_mac(device, vif):
+                return True
+            # Building a config is slow, and only a VF's can lack the MAC.
+            is_vf = vif['vnic_type'] != network_model.VNIC_TYPE_NORMAL
+            if not is_vf and not _has_mac(device, vif):
+                continue
+            if vif['type'] in vif_records.NOT_BOUND:
+                continue
+            if self._config(instance, vif) == device:
+                return True
+        return False

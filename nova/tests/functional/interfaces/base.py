@@ -107,29 +107,30 @@ class InterfaceTestBase(base.ServersTestBase):
     def manager(self):
         return self.computes['host1'].manager
 
-    def start_periodic(self, word, services=None):
-        for service in services or self.computes.values():
-            for name, task in service.manager._periodic_tasks:
-                if word in name:
-                    task(service.manager, self.ctxt)
-
-    def run_periodic(self, word):
+    def wake_collectors(self):
         # One host at a time: being in one process, they share their locks.
         for service in list(self.computes.values()):
-            self.start_periodic(word, [service])
+            if hasattr(service.manager, 'interfaces'):
+                service.manager.interfaces.wake()
             self.threads.settle()
 
     def retry(self, times=1):
         """Let ten seconds pass, each time."""
         for _ in range(times):
             self.clock.now += 10
-            self.run_periodic('interface_teardown')
+            self.wake_collectors()
+
+    def start_sweep(self):
+        for host in self.computes:
+            self.path('', host).mkdir(parents=True, exist_ok=True)
+            self.path('sweep-now', host).touch()
+        self.wake_collectors()
 
     def sweep(self, times=1):
         """Let five minutes pass, each time."""
         for _ in range(times):
             self.clock.now += 300
-            self.run_periodic('orphaned_interfaces')
+            self.start_sweep()
             self.retry()
 
     # The operator
@@ -206,6 +207,9 @@ class InterfaceTestBase(base.ServersTestBase):
     def domain(self, host='host1'):
         return self.hypervisors.hosts[host].lookupByUUIDString(
             self.server['id'])
+
+    def switch(self, host='host1'):
+        return self.hypervisors.hosts[host].switch
 
     # Interfaces
 

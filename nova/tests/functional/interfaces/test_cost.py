@@ -81,7 +81,7 @@ class CostTest(test_server_states.TwoHostsBase):
                 # Reading from a server does not reset the back-off.
                 self.manager.get_diagnostics(self.ctxt, self.instance())
                 self.retry(times=29)
-                self.run_periodic('orphaned_interfaces')
+                self.start_sweep()
                 self.retry()
         # Twelve of them are the host's sweeps.
         self.assertLessEqual(len(calls) - calls.count('database'), 20)

@@ -48,7 +48,10 @@ class ResourcesBase(base.InterfaceTestBase):
         self.neighbour = self.neutron.add_port()
 
     def allow_pci_devices(self, specs):
-        self.flags(device_spec=specs, group='pci')
+        # The option got its present name in Nova 26.
+        name = ('device_spec' if 'device_spec' in base.CONF.pci
+                else 'passthrough_whitelist')
+        self.flags(**{name: specs}, group='pci')
 
     def pci_devices(self):
         return fakelibvirt.HostPCIDevicesInfo(num_pfs=2, num_vfs=4)

@@ -215,7 +215,7 @@ class TwoHostsBase(ServerStatesBase):
         self.wait_for_status('ACTIVE')
         # The request outlasts both statuses, and keeps the collector off.
         gates.wait_for(lambda: self.threads.count_blocked() or not any(
-            compute.manager.interfaces._operations._running
+            compute.manager.interfaces._state._operations
             for compute in self.computes.values()
             if hasattr(compute.manager, 'interfaces')), 'the request to end')
 

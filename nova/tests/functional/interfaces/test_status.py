@@ -66,7 +66,7 @@ class StatusTest(test_attached_ports.TwoPortsBase):
             'mac': self.port['mac_address'],
             'network': self.port['network_id'],
             'addresses': [self.port['fixed_ips'][0]['ip_address']]}
-        everything = ['cache', 'nic', 'plug', 'metadata', 'row']
+        everything = ['nic', 'plug', 'cache', 'metadata', 'row']
         pending, = self.status()['pending']
         self.assertEqual(dict(pending, **about, holds=everything, proof=None,
                               cause='unproven'), pending)
