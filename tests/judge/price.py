@@ -13,16 +13,24 @@ Three parts of the price need no rule here:
 """
 
 OVERTAKEN = 'an operation overtakes the attach of a deleted port'
+GUEST_STALLS = 'a guest stops answering while the lock holds an unplug back'
+CACHE_EMPTIED = 'the cache is emptied while an unplug waits for the guest'
 LOST_IN_ATTACH = 'Neutron loses a port during its attach'
 RELEASE = 'a release of bandwidth is in flight when a live migration begins'
 
 VF_PORTS = ('v', 'w')
+# Nova asks a guest for a NIC eight times, and waits 20 s each time.
+LONGEST_UNPLUG = 160
 
 
 def _requests(record, server, *verbs):
     return [request for request in record['requests']
             if request['server'] == server and
             (not verbs or request['verb'] in verbs)]
+
+
+def _parts(look, server, port):
+    return look['ports'][server].get(port, ())
 
 
 def _looks_around(record, request):
@@ -38,27 +46,57 @@ def _comes_with(record, request, harm):
     return request['start'] < harm.time <= last_look['time']
 
 
-def _overtakes(record, operation, attach):
-    """The port is deleted in its attach, and the operation finds it cached."""
-    server, port = attach['server'], attach['port']
-    deleted = record['deleted'].get(port, 0)
-    return (
-        attach['start'] < deleted < attach['end'] and
-        operation['start'] < attach['end'] and deleted < operation['end'] and
-        any('cache entry' in look['ports'][server].get(port, ())
-            for look in _looks_around(record, operation)))
+def _operations_on_a_cached_port(record, harm):
+    """Yield each operation that the harm comes with, and an attach.
+
+    The attach's port was deleted while it ran, and the operation finds that
+    port in the cache. The time of the delete is the third item.
+    """
+    # A move or a save takes every VF out of the guest, and may stop halfway.
+    if harm.kind == 'lost' and harm.port not in VF_PORTS:
+        return
+    for operation in _requests(record, harm.server):
+        if operation['port'] or not _comes_with(record, operation, harm):
+            continue
+        for attach in _requests(record, harm.server, 'attach'):
+            deleted = record['deleted'].get(attach['port'], 0)
+            is_cached = any(
+                'cache entry' in _parts(look, harm.server, attach['port'])
+                for look in _looks_around(record, operation))
+            if is_cached and attach['start'] < deleted < attach['end']:
+                yield operation, attach, deleted
 
 
 def _is_overtaken(record, harm):
-    # A move or a save takes every VF out of the guest, and may stop halfway.
-    if harm.kind == 'lost' and harm.port not in VF_PORTS:
+    return any(
+        operation['start'] < attach['end'] and deleted < operation['end']
+        for operation, attach, deleted
+        in _operations_on_a_cached_port(record, harm))
+
+
+def _has_guest_stalled(record, harm):
+    """Stock Nova took no lock, and so asked while the guest still answered."""
+    stalls = ['guest %s %s' % (harm.server, mood) for mood in ('late', 'deaf')]
+    return any(
+        look['after'] in stalls and deleted < look['since'] < attach['end']
+        for _operation, attach, deleted
+        in _operations_on_a_cached_port(record, harm)
+        for look in record['looks'])
+
+
+def _was_cache_emptied(record, harm):
+    """Stock's handler saves its old copy of the cache, which refills it."""
+    if harm.kind != 'lost':
+        return False
+    shown, = [look for look in record['looks'] if look['time'] == harm.time]
+    if 'cache entry' in _parts(shown, harm.server, harm.port):
         return False
     return any(
-        _overtakes(record, operation, attach) and
-        _comes_with(record, operation, harm)
-        for operation in _requests(record, harm.server)
-        if not operation['port']
-        for attach in _requests(record, harm.server, 'attach'))
+        look['after'] == 'forget ' + harm.server and
+        'NIC' in _parts(before, harm.server, port) and
+        deleted < look['since'] <= shown['since'] < deleted + LONGEST_UNPLUG
+        for before, look in zip(record['looks'], record['looks'][1:])
+        for port, deleted in record['deleted'].items())
 
 
 def _is_lost_in_attach(record, harm):
@@ -84,6 +122,10 @@ def name(patched, harm):
     """Return the part of the price that a harm is, or None."""
     if _is_overtaken(patched, harm):
         return OVERTAKEN
+    if _has_guest_stalled(patched, harm):
+        return GUEST_STALLS
+    if _was_cache_emptied(patched, harm):
+        return CACHE_EMPTIED
     if _is_lost_in_attach(patched, harm):
         return LOST_IN_ATTACH
     if _meets_a_release(patched, harm):

@@ -161,6 +161,29 @@ class MissingPortTest(unittest.TestCase):
         self.overtake('failed (lost)', look(1, a=[]))
         self.overtake('failed (lost)', look(2, v=[]))
 
+    def test_price_of_a_guest_that_stalls_only_during_the_lock(self):
+        paid = 'paid the price (%s)' % price.GUEST_STALLS
+        for outcome, step, deleted in (
+            (paid, 'guest s deaf', 1), ('failed (failed)', 'guest s quick', 1),
+            ('failed (failed)', 'guest s deaf', 4),
+        ):
+            both = [request('attach s b', start=0, end=5), look(1, step)]
+            self.check(
+                outcome, [*both, request('migrate s', 9, 10)],
+                [*both, look(2, b=WHOLE),
+                 request('migrate s', 9, 10, error='x')],
+                deleted={'b': deleted})
+
+    def test_price_of_a_cache_that_is_emptied_only_during_an_unplug(self):
+        paid = 'paid the price (%s)' % price.CACHE_EMPTIED
+        for outcome, dead, left in (
+            (paid, WHOLE, ['NIC', 'plug', 'owner']),
+            ('failed (lost)', ['row'], ['NIC', 'plug', 'owner']),
+            ('failed (lost)', WHOLE, ['cache entry']),
+        ):
+            both = [look(0, b=dead), look(1, 'forget s')]
+            self.check(outcome, both, [*both, look(2, a=left)])
+
     def test_price_of_a_restore_only_during_the_attach(self):
         for end, outcome in (
             (4, 'paid the price (%s)' % price.LOST_IN_ATTACH),
