@@ -2,4 +2,4 @@
 
 """Install, export and check the fix for Nova's zombie NICs."""
 
-__version__ = '3.0.1'
+__version__ = '4.0.0'

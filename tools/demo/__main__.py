@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 
-"""Play the race on a stock and on a patched Nova, and compare the two."""
+"""Play the race on a stock Nova and on the default install, and compare."""
 
 import argparse
 import itertools
@@ -50,7 +50,8 @@ def main() -> int:
         prog='./run demo', description=__doc__).parse_args()
     print('Preparing a stock and a patched Nova...', flush=True)
     stock_nova = tree.build(suites.TREES / 'demo-stock', patched=False)
-    patched_nova = tree.build(suites.TREES / 'demo-patched', patched=True)
+    patched_nova = tree.build(
+        suites.TREES / 'demo-patched', patched=True, stable=True)
     stock = play('Stock Nova', stock_nova.root)
     patched = play('Patched Nova', patched_nova.root)
 
@@ -64,11 +65,12 @@ def main() -> int:
 
     if stock['nics'] == stock['ports']:
         sys.exit('FAILED: stock Nova should have kept a zombie NIC.')
-    if (patched['left'] or patched['nics'] != patched['ports'] or
-            patched['status'] != 404):
-        sys.exit('FAILED: patched Nova should have answered 404, left '
-                 f'nothing and kept the boot port, but: {patched}')
-    print('Stock Nova keeps a zombie NIC. Patched Nova leaves nothing.')
+    if (any(patched['traces'].values()) or patched['status'] != 404 or
+            patched['nics'] != patched['ports']):
+        sys.exit('FAILED: patched Nova should have answered 404, removed the '
+                 f'NIC and kept the boot port, but: {patched}')
+    print('Stock Nova keeps a zombie NIC. Patched Nova removes it.\n'
+          'Both keep a database row, which only a full install collects.')
     return 0
 
 

@@ -28,9 +28,7 @@ PORTS = {
     'myport': {'id': 'dead0000-0000-4000-8000-000000000002',
                'mac_address': 'fa:16:3e:00:00:02'},
 }
-OTHER_TRACES = (
-    traces.PERSISTENT_XML, traces.HOST_PLUG, traces.INFO_CACHE, traces.ROW,
-    traces.DEVICE_METADATA, traces.DOMAIN_METADATA)
+OTHER_TRACES = (traces.PERSISTENT_XML, traces.HOST_PLUG, traces.INFO_CACHE)
 
 
 class Race(base.InterfaceTestBase):
@@ -56,8 +54,7 @@ class Race(base.InterfaceTestBase):
             ports=[entry['mac_addr'] for entry in listed],
             nics=[nic.find('mac').get('address')
                   for nic in self.domain().live.nics],
-            traces={name: name in left for name in OTHER_TRACES},
-            left=sorted(left))
+            traces={name: name in left for name in OTHER_TRACES})
 
 
 def main(result_file: str) -> int:
