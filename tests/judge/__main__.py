@@ -94,7 +94,17 @@ def _summarize(played, failed, outcomes):
     print('%d passed, %d failed' % (sum(played.values()) - failures, failures))
 
 
+def _has_swept(tree):
+    """A collector that the judge failed to start would pass every history."""
+    _set_up, _delete, wait, *_ = tree.play(
+        ['delete-silently k', 'wait 700'])['looks']
+    return 'NIC' not in wait['ports']['s']['k']
+
+
 def _run(args, stock, rivals, pool):
+    if not args.replay and not all(
+            _has_swept(rival) for rival in rivals if rival.kind == 'full'):
+        return "The full install's collector does not sweep under the judge."
     played, failed = collections.Counter(), collections.Counter()
     outcomes = collections.defaultdict(collections.Counter)
     for number, (name, steps) in enumerate(_histories(args), 1):

@@ -24,6 +24,11 @@ _TRACEBACKS = ('instance_faults.details', 'instance_actions_events.traceback')
 _NOISE = re.compile(r'req-[0-9a-f-]{36}|"created_at": "[^"]*"')
 
 
+def ovs_ports(connection):
+    """Return a host's OVS ports by name. Release 3.0's fixture has none."""
+    return connection.switch.rows if hasattr(connection, 'switch') else {}
+
+
 class Database:
 
     def __init__(self, engine):
@@ -70,6 +75,7 @@ class Facts:
     def _hosts(self):
         for host, connection in self._cloud.hypervisors.hosts.items():
             yield 'plugs on ' + host, sorted(connection.plugs)
+            yield 'OVS ports on ' + host, ovs_ports(connection)
             yield 'disks on ' + host, disks.on(host)
             for name, domain in connection._vms.items():
                 guest = 'guest %s on %s: ' % (name, host)

@@ -95,7 +95,8 @@ class Comparison:
         for server, port, on_stock, kept in _ports(stock, patched):
             lost = on_stock - kept
             if NICS.isdisjoint(on_stock):
-                lost.discard('plug')  # A leftover: a new NIC gets a new plug.
+                # Leftovers, since a new NIC gets a new plug.
+                lost -= {'plug', 'VLAN'}
             if lost and self._is_in_use(stock, server, port):
                 yield Finding(
                     'lost', stock['time'], 'after "%s", port %s of %s lacks: '

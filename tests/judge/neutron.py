@@ -169,11 +169,13 @@ class Neutron(neutron_ports.NeutronPortsFixture):
         super().delete_port(port_id, **params)
 
     def port_plugged(self, port_id):
+        """Act as the agent. Return whether it has wired the port."""
         super().port_plugged(port_id)
         server = self._ports.get(port_id, {}).get('device_id')
         if server:
             self.events.append({'name': 'network-vif-plugged', 'tag': port_id,
                                 'server_uuid': server})
+        return port_id in self._ports
 
     # Backups
 

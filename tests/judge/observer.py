@@ -5,7 +5,15 @@
 from oslo_serialization import jsonutils
 
 from tests.judge import disks
+from tests.judge import facts
 from tests.judge import neutron as neutrons
+
+DEAD_VLAN = 4095
+
+
+def _is_wired(connection, port):
+    ovs_port = facts.ovs_ports(connection).get('tap' + port['id'][:11])
+    return ovs_port and ovs_port['tag'] not in ([], DEAD_VLAN)
 
 
 def _has_nic(definition, port):
@@ -19,9 +27,9 @@ def _has_nic(definition, port):
 
 class Observer:
 
-    def __init__(self, cloud, facts):
+    def __init__(self, cloud, nova, placement):
         self._cloud, self._neutron = cloud, cloud.neutron
-        self._nova, self._placement = facts.nova.query, facts.placement.query
+        self._nova, self._placement = nova.query, placement.query
 
     def server(self, uuid):
         (state, task, host, deleted), = self._nova(
@@ -60,6 +68,7 @@ class Observer:
         for domain in connection._vms.values() if connection else ():
             if domain.UUIDString() == uuid:
                 yield 'plug', port['id'] in connection.plugs
+                yield 'VLAN', _is_wired(connection, port)
                 yield 'NIC', _has_nic(domain.live or domain.saved, port)
                 yield 'persistent NIC', _has_nic(domain.persistent, port)
 

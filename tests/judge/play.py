@@ -28,7 +28,8 @@ class Play:
     def __init__(self, cloud):
         self._cloud, self._neutron = cloud, cloud.neutron
         self._facts = facts.Facts(cloud)
-        self._observer = observer.Observer(cloud, self._facts)
+        self._observer = observer.Observer(
+            cloud, self._facts.nova, self._facts.placement)
         self._user = user.User(cloud, self._observer)
         self._looks, self._last_facts = [], {}
         # When each port was deleted, by anyone. A restore deletes none.
