@@ -223,12 +223,12 @@ class ServerTestCase(TestCase):
         """Return what the attach of a deleted port may answer."""
         return (404,) if port.id in self.own_ports else (404, 500)
 
-    def assert_cleaned_up(self, port):
+    def assert_cleaned_up(self, port, *also_without_collector):
         """Expect of a deleted port what the host's install promises."""
         if settings.load().nova[traces.host_of(self.server).name] == 'full':
             self.assert_gone(port)
         else:
-            self.assert_no_nic(port)
+            self.assert_no_nic(port, *also_without_collector)
 
     def assert_gone_once_approved(self, port):
         """Approve the port wherever it waits for that, as an operator does."""

@@ -11,6 +11,10 @@ from lab.harness import traces
 from lab.tests import base
 from lab import util
 
+# Any detach on stock Nova leaves a port that the guest was booted with in the
+# metadata of its persistent XML.
+SAVED_METADATA = 'domain metadata'
+
 
 class AttachRaces:
     """A port is deleted at each stage of its attach."""
@@ -92,7 +96,7 @@ class NoAttachRuns:
 
         cloud.deliver_event(self.server, port)
 
-        self.assert_cleaned_up(port)
+        self.assert_cleaned_up(port, SAVED_METADATA)
 
     def test_event_for_the_only_port_comes_after_a_refresh(self):
         """The refresh leaves an empty cache, which tells Nova nothing."""
@@ -103,7 +107,7 @@ class NoAttachRuns:
 
         cloud.deliver_event(self.server, port)
 
-        self.assert_cleaned_up(port)
+        self.assert_cleaned_up(port, SAVED_METADATA)
 
     def test_detach_of_a_deleted_port(self):
         port = self.create_port()
@@ -113,7 +117,9 @@ class NoAttachRuns:
 
         self.cloud.detach(self.server, port)
 
-        self.assert_gone(port)
+        self.assert_cleaned_up(port, SAVED_METADATA)
+        util.wait('the detach to delete the row', lambda: (
+            not traces.read(self.server, port)['virtual_interfaces row']), 30)
 
 
 class FixAloneTest(AttachRaces, NoAttachRuns, base.ServerTestCase):
