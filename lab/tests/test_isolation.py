@@ -145,6 +145,8 @@ class NoProofOnOvsTest(IsolationTestCase):
             base.run_nova(**self.NOVA)
             base.wait_for_sweeps(HOST, 1)
             self.assertIn(zombie.id, operator.waiting(HOST))
+            self.assertIn('loses its NIC', operator.on(
+                HOST, 'sweep', '--approve', zombie.id, '--dry-run').stdout)
             self.assert_exposed(zombie)
 
         self.assert_cut_off_by_the_next_sweep(zombie)

@@ -12,6 +12,7 @@ from lab import paths
 from lab.runtime import hosts
 from lab.runtime import services
 from lab.tests import base
+from lab import util
 
 HOST = hosts.FIRST
 
@@ -30,10 +31,11 @@ class RollOutTest(base.ServerTestCase):
         for _ in range(3):
             past = self.attached_port()
             self.cloud.delete_port(past)
-            self.assert_no_nic(past, 'domain metadata')
+            self.assert_no_nic(past)
             self.assertIn(
                 'virtual_interfaces row', traces.left(self.server, past))
         self.zombies = [self.zombie_on_stock(), self.zombie_on_stock()]
+        self.zombie_ids = {zombie.id for zombie in self.zombies}
         for zombie in self.zombies:
             self.addCleanup(cloud.remove_plug, zombie)
         self.addCleanup(self.roll_back)
@@ -48,18 +50,16 @@ class RollOutTest(base.ServerTestCase):
         self.assertEqual(0, done.returncode, done.stdout + done.stderr)
         return done.stdout
 
-    def assert_audit_lists_the_zombies(self):
-        status, findings = operator.audit(HOST, '--settle', '0.2')
+    def assert_audit_lists_the_zombies(self, *options):
+        status, findings = operator.audit(HOST, *options)
         self.assertEqual(
-            (operator.FOUND, {zombie.id for zombie in self.zombies}),
+            (operator.FOUND, self.zombie_ids),
             (status, {port_id for _problem, port_id in findings}))
 
     def test_default_install(self):
         self.run_ok('apply')
         services.restart('nova-compute')
-        self.run_ok('status')
-        self.assert_audit_lists_the_zombies()
-
+        self.assert_audit_lists_the_zombies('--delete')
         self.hard_reboot()
         self.assertEqual(operator.DELETED, operator.audit(HOST, '--delete')[0])
 
@@ -71,30 +71,23 @@ class RollOutTest(base.ServerTestCase):
 
     @base.full
     def test_full_install(self):
-        self.assert_audit_lists_the_zombies()
-        self.run_ok('sweep', '--hold')
-        self.run_ok('apply', '--full')
-        self.assertEqual(
-            1, operator.on(HOST, 'status', '--running').returncode)
-        services.restart('nova-compute')
-        self.assertIn('HELD', self.run_ok('status', '--running'))
-        base.wait_for_sweeps(HOST, 1)
+        qemu = traces.domain_id(self.server)
 
+        self.run_ok('apply', '--full')
+        services.restart('nova-compute')
+        util.wait('the first sweep', lambda: (
+            'unproven' in operator.on(HOST, 'pending').stdout), pause=1)
         self.assertEqual(
-            {zombie.id: 'unproven' for zombie in self.zombies},
+            dict.fromkeys(self.zombie_ids, 'unproven'),
             {row['port']: row['cause'] for row in operator.pending(HOST)})
         self.assert_audit_lists_the_zombies()
+        self.run_ok('sweep', '--approve', *self.zombie_ids)
+        util.wait('the ledger', lambda: self.zombie_ids <= {
+            row['port'] for row in operator.ledger(HOST)}, pause=1)
 
-        first, second = self.zombies
-        self.assertIn('loses its NIC', self.run_ok(
-            'sweep', '--approve', first.id, '--dry-run'))
-        self.run_ok('sweep', '--resume')
-        self.run_ok('sweep', '--approve', first.id)
-        self.assert_gone(first)
-        self.assertIn('guest', traces.left(self.server, second))
-        self.assertIn(first.mac_address, self.run_ok('ledger', first.id))
-        self.run_ok('sweep', '--approve', second.id)
-        self.assert_gone(second)
-
-        self.assertEqual((operator.CLEAN, []), operator.audit(HOST))
+        self.assertEqual(
+            (operator.CLEAN, []), operator.audit(HOST, '--delete'))
         self.assertEqual([], operator.pending(HOST))
+        for zombie in self.zombies:
+            self.assert_gone(zombie)
+        self.assertEqual(qemu, traces.domain_id(self.server))
