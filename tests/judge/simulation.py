@@ -11,6 +11,7 @@ import collections
 import contextlib
 import copy
 import datetime
+import itertools
 import queue
 import random
 import sys
@@ -22,6 +23,7 @@ import uuid
 
 import eventlet
 from eventlet import hubs
+from eventlet.hubs import timer as timers
 import greenlet
 from oslo_concurrency import lockutils
 import oslo_messaging
@@ -32,6 +34,7 @@ EPOCH = 1900000000
 _now = 0.0
 # For each topic and host, the process that listens and its dispatcher.
 _listeners = {}
+_timer_numbers = itertools.count()
 _uuid_counts = collections.Counter()
 
 
@@ -90,6 +93,11 @@ def _jump(seconds):
         _now = hubs.get_hub().sleep_until()
         timeutils.set_time_override(
             datetime.datetime.utcfromtimestamp(EPOCH + _now))
+
+
+def _number_timer(real, timer, *args, **kwargs):
+    timer.number = next(_timer_numbers)
+    real(timer, *args, **kwargs)
 
 
 def _inherit(real, seconds, callback, *args, **kwargs):
@@ -184,6 +192,11 @@ def install():
     hub.clock = time.monotonic = timeutils.now = now
     threading._time = queue.time = now
     hub.wait, hub.debug_exceptions = _jump, False
+    # eventlet orders the timers of one instant by their place in memory.
+    wrap(timers.Timer, '__init__', _number_timer)
+    timers.Timer.__lt__ = lambda timer, other: timer.number < other.number
+    for _time, timer in hub.timers + hub.next_timers:
+        timer.number = next(_timer_numbers)
     # Otherwise the number of a thread's database calls, which the patch
     # changes, decides a race between two that can run at the same instant.
     for owner in time, eventlet, eventlet.greenthread:
