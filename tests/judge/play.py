@@ -36,11 +36,14 @@ class Play:
         self._deleted = {}
         # Each moment at which a port was lost, or deleted under its server.
         self._went_missing = []
+        # The request that deleted each port, if it was Nova's doing.
+        self._deleters = {}
         self._neutron.on_delete = self._note_delete
         simulation.spawn(simulation.CONTROLLER, None, self._send_events)
 
     def _note_delete(self, port):
         self._deleted.setdefault(port, simulation.now())
+        self._deleters[port] = simulation.request()
         # Nova deletes ports too, and as a rule nothing uses them by then.
         is_being_attached = any(
             (request.verb, request.port, request.end) == ('attach', port, None)
@@ -48,6 +51,13 @@ class Play:
             if request is not simulation.request())
         if is_being_attached or self._observer.is_in_a_guest(port):
             self._went_missing.append(simulation.now())
+
+    def _note_what_deletes_left(self, look):
+        """A request may delete its port, and then fail to let go of it."""
+        for port, request in self._deleters.items():
+            if request and request.end and (
+                    look['ports'][request.server].get(port)):
+                self._went_missing.append(self._deleted[port])
 
     # Neutron's events
 
@@ -183,6 +193,7 @@ class Play:
         self._looks.append({
             'after': step, 'since': since, 'time': simulation.now(),
             'changes': changes, **self._observer.look()})
+        self._note_what_deletes_left(self._looks[-1])
 
     def _play(self, *steps):
         for step in steps:
@@ -213,6 +224,7 @@ class Play:
             'delete v', 'delete k', 'delete a')
         self._neutron.forget_the_past()
         self._deleted.clear()
+        self._deleters.clear()
         self._went_missing.clear()
         self._boot('s', 'k')
         self._boot('t', 'j')
