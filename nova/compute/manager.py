@@ -8,10 +8,9 @@ attach_interface() ends by calling _recheck_attached_port(). Those two hooks
 are in series/02-race/commit.py. Each later member has a commit of its own.
 """
 
-from collections.abc import Callable
-from collections.abc import Iterator
 import contextlib
 import functools
+import typing as ty
 
 from oslo_log import log as logging
 
@@ -92,13 +91,15 @@ class ComputeManager:
         self,
         context: nova.context.RequestContext,
         port_id: 'str | None',
-    ) -> 'Iterator[None]':
+    ) -> 'ty.Iterator[None]':
         """Turn a failure into PortNotFound if the user's port is gone."""
         try:
             yield
         except Exception as exc:
             if port_id and self.network_api.is_port_deleted(context, port_id):
-                raise exception.PortNotFound(port_id=port_id) from exc
+                LOG.info('Port %s is gone, and its attach failed with %r',
+                         port_id, exc)
+                raise exception.PortNotFound(port_id=port_id)
             raise
 
     # series/07-uncached-nic
@@ -112,14 +113,16 @@ class ComputeManager:
         """Remove a deleted port's NIC if a refresh has dropped its VIF."""
         if any(vif['id'] == port_id for vif in instance.get_network_info()):
             return
+        vif = self.driver.get_vif_from_guest(instance, port_id)
+        if not vif:
+            return
+
         # The API allows a detach in these states only. In the others an unplug
-        # can break a move, a resume or an unrescue.
-        if instance.task_state or instance.vm_state not in (
+        # can break a move, a resume or an unrescue. The event may be old.
+        instance = objects.Instance.get_by_uuid(context, instance.uuid)
+        if not instance.task_state and instance.vm_state in (
             vm_states.ACTIVE, vm_states.PAUSED, vm_states.STOPPED,
         ):
-            return
-        vif = self.driver.get_vif_from_guest(instance, port_id)
-        if vif:
             LOG.info('Deleted port %s is no longer in the info cache, but the '
                      'guest has its NIC; removing it', port_id,
                      instance=instance)
@@ -129,8 +132,8 @@ class ComputeManager:
 # series/04-deletes-last
 
 def handles_deleted_ports_last(
-    function: 'Callable[..., None]',
-) -> 'Callable[..., None]':
+    function: 'ty.Callable[..., None]',
+) -> 'ty.Callable[..., None]':
     """Split a batch of external events so that no delete hinders another.
 
     Removing a NIC waits for the port's lock and for the guest, and can fail.

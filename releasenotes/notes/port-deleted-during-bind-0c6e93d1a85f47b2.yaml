@@ -1,5 +1,5 @@
 ---
 fixes:
   - |
-    An attach that fails because its port was deleted meanwhile now answers
-    404 instead of 500.
+    An attach by port that fails because the port was deleted meanwhile now
+    answers 404 instead of 500.

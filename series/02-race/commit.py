@@ -20,7 +20,11 @@ FIX = (
     e.Expect(MANAGER, ATTACH, e.Text('interface-%s-%s')),
     e.Expect(MANAGER, DETACH, e.Text('interface-%s-%s')),
     e.Replace(
-        MANAGER, HANDLER, 'self._remove_deleted_vif(context, instance, vif)',
+        MANAGER, HANDLER, """
+        # This updates the stored cache. Our copy of it is never
+        # saved, and serves only the later events of the batch.
+        self._remove_deleted_vif(context, instance, vif)
+        """,
         old=e.Try(e.Call('self.driver.detach_interface')),
         known=('65ef63412c7bdc6a', '8ca43f0cb2ce14e8')),
     e.Replace(

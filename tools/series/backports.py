@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 import typing as ty
 
+from tools.series import checks
 from tools.series import commits
 from vifguard import errors
 from vifguard.patching import tree
@@ -62,5 +63,7 @@ def check(repository: pathlib.Path) -> ty.List[str]:
             found = conflicts(root, branch, picks)
             print(f'{branch}: {len(picks)} commits, {len(found)} conflicts',
                   flush=True)
+            if not found and not checks.flake8(root, branch):
+                found.append(f'{branch}: flake8')
             failures += found
     return failures

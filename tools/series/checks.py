@@ -39,18 +39,22 @@ def mypy_errors(root: pathlib.Path) -> ty.List[str]:
         for line in mypy.stdout.splitlines() if ': error:' in line]
 
 
+def flake8(root: pathlib.Path, since: str) -> bool:
+    """Run Nova's flake8 on the Python files that differ from a commit."""
+    python = commits.git(root, 'diff', '--name-only', '--diff-filter=d', since,
+                         '--', '*.py').split()
+    return not python or _passes(root, 'flake8', *python)
+
+
 def style(
     root: pathlib.Path, commit: commits.Commit, stock_errors: ty.List[str],
 ) -> ty.Dict[str, bool]:
-    python = [
-        path for path in commit.added
-        if path.endswith('.py') and (root / path).exists()]
     errors = [line for line in mypy_errors(root) if line not in stock_errors]
     for line in errors:
         print(line)
     has_notes = any(path.startswith('releasenotes/') for path in commit.added)
     return {
-        'flake8': not python or _passes(root, 'flake8', *python),
+        'flake8': flake8(root, f'{commit.sha}^'),
         'mypy': not errors,
         'reno lint': not has_notes or _passes(root, 'reno', '--quiet', 'lint'),
         'names vifguard': 'vifguard' not in commits.git(

@@ -3,8 +3,10 @@
 
 from collections.abc import Callable
 
+from nova import exception
 from nova.network import model as network_model
 from nova import objects
+import nova.privsep.linux_net
 from nova.virt import driver
 from nova.virt.libvirt import config as vconfig
 from nova.virt.libvirt.driver import CONF  # Nova's own
@@ -20,11 +22,16 @@ class LibvirtDriver:
         self, instance: 'objects.Instance', port_id: str,
     ) -> 'network_model.VIF | None':
         # Only OVS is covered: all of its devices are named after the port.
-        tap = ('tap' + port_id)[:network_model.NIC_NAME_LEN]
-        hybrid_bridge = ('qbr' + port_id)[:network_model.NIC_NAME_LEN]
         bridge = CONF.neutron.ovs_bridge
+        if not nova.privsep.linux_net.device_exists(bridge):
+            return None
+        try:
+            guest = self._host.get_guest(instance)
+        except exception.InstanceNotFound:
+            return None
 
-        guest = self._host.get_guest(instance)
+        tap = f'tap{port_id}'[:network_model.NIC_NAME_LEN]
+        hybrid_bridge = f'qbr{port_id}'[:network_model.NIC_NAME_LEN]
         for nic in guest.get_all_devices(vconfig.LibvirtConfigGuestInterface):
             # The tap has no source if os-vif, not libvirt, added it to OVS.
             if nic.target_dev == tap and nic.source_dev in (

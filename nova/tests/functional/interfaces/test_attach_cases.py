@@ -115,6 +115,8 @@ class AttachCasesTest(base.InterfaceTestBase):
             self.traces(healthy))
 
     def test_case_c_with_no_attach_running(self):
+        self.stub_out('nova.privsep.linux_net.device_exists',
+                      lambda name: name == 'br-int')
         for details in ({}, {'ovs_hybrid_plug': True}):
             port = self.attach(
                 self.neutron.add_port(**{'binding:vif_details': details}))

@@ -11,24 +11,27 @@ class LiveMigrateDeletedPortTest(integrated_helpers._IntegratedTestBase):
 
     microversion = 'latest'
     ADMIN_API = True
-    # With a call, the conductor's refusal would reach the API.
-    CAST_AS_CALL = False
 
-    def test_server_stays_active(self):
+    def setUp(self):
+        super().setUp()
         port_id = self.neutron.port_1['id']
-        server = self._create_server(networks=[{'port': port_id}])
+        self.server = self._create_server(networks=[{'port': port_id}])
         self._start_compute('destination')
         self.neutron.delete_port(port_id)
+        # The fixture would raise nova's PortNotFound.
         self.useFixture(fixtures.MockPatchObject(
             self.neutron, 'show_port',
             side_effect=neutron_client_exc.PortNotFoundClient))
 
-        self.api.api_post(
-            '/servers/%s/action' % server['id'],
+    def test_migration_is_refused_and_the_server_stays_active(self):
+        # From 2.34 on, the API answers 202 without waiting for the checks.
+        self.api.microversion = '2.33'
+        answer = self.api.api_post(
+            '/servers/%s/action' % self.server['id'],
             {'os-migrateLive': {'host': None, 'block_migration': 'auto'}},
-            check_response_status=[202, 400, 404, 500])
+            check_response_status=[400])
 
-        self._wait_for_migration_status(server, ['error'])
-        server = self.api.get_server(server['id'])
+        self.assertIn(self.neutron.port_1['id'], str(answer.body))
+        server = self.api.get_server(self.server['id'])
         self.assertEqual('ACTIVE', server['status'])
         self.assertIsNone(server['OS-EXT-STS:task_state'])
