@@ -3,12 +3,10 @@
 """Test deploy/ and devstack/ with the real tools, where those can run."""
 
 import argparse
-from concurrent import futures
 import os
 import shutil
 import sys
 
-from tests.deploy import debian
 from tools import suites
 
 
@@ -22,11 +20,8 @@ def main():
             'These tests make a Debian root in .tox/. Install mmdebstrap, and '
             'run them as root.')
 
-    # Making the root is half waiting, so the first tests run meanwhile.
-    with futures.ThreadPoolExecutor() as pool:
-        pool.submit(debian.root)
-        results = suites.run(
-            suites.CHECKOUT, suites.ours('tests/deploy'), args.regex)
+    results = suites.run(
+        suites.CHECKOUT, suites.ours('tests/deploy'), args.regex)
     print(results)
     if not results:
         sys.exit('No test ran.')

@@ -33,9 +33,7 @@ LOAD = '''
 from nova.virt import vif_records
 
 vif_records.CONF.set_override('state_path', '/var/lib/nova')
-records = vif_records.VIFRecords('cmp')
-records.load()
-for record in records.all():
+for record in vif_records.load('cmp'):
     print('record', record.vif['address'], record.proof, record.stage)
 '''
 
