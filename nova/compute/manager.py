@@ -47,6 +47,8 @@ class ComputeManager:
             ):
                 # A detach got the lock first, deleted that record and freed
                 # the VF. An unplug now could reset it under its next guest.
+                LOG.debug('Deleted port %s is detached already', port_id,
+                          instance=instance)
                 return
 
             try:
@@ -90,15 +92,17 @@ class ComputeManager:
     def _blame_deleted_port(
         self,
         context: nova.context.RequestContext,
+        instance: 'objects.Instance',
         port_id: 'str | None',
     ) -> 'ty.Iterator[None]':
         """Turn a failure into PortNotFound if the user's port is gone."""
         try:
             yield
-        except Exception as exc:
+        except Exception:
             if port_id and self.network_api.is_port_deleted(context, port_id):
-                LOG.info('Port %s is gone, and its attach failed with %r',
-                         port_id, exc)
+                LOG.warning('The attach of port %s failed, and the port has '
+                            'been deleted', port_id, exc_info=True,
+                            instance=instance)
                 raise exception.PortNotFound(port_id=port_id)
             raise
 
@@ -120,13 +124,19 @@ class ComputeManager:
         # The API allows a detach in these states only. In the others an unplug
         # can break a move, a resume or an unrescue. The event may be old.
         instance = objects.Instance.get_by_uuid(context, instance.uuid)
-        if not instance.task_state and instance.vm_state in (
+        if instance.task_state or instance.vm_state not in (
             vm_states.ACTIVE, vm_states.PAUSED, vm_states.STOPPED,
         ):
-            LOG.info('Deleted port %s is no longer in the info cache, but the '
-                     'guest has its NIC; removing it', port_id,
-                     instance=instance)
-            self._remove_deleted_vif(context, instance, vif)
+            LOG.warning('The guest keeps the NIC %s of deleted port %s, since '
+                        'the instance is %s. A hard reboot removes it.',
+                        vif['address'], port_id,
+                        instance.task_state or instance.vm_state,
+                        instance=instance)
+            return
+
+        LOG.info('Deleted port %s is no longer in the info cache, but the '
+                 'guest has its NIC; removing it', port_id, instance=instance)
+        self._remove_deleted_vif(context, instance, vif)
 
 
 # series/04-deletes-last

@@ -21,7 +21,7 @@ from nova import objects
 # series/02-race: what the lock and the recheck need of the network API
 
 def port_exists(client: ClientWrapper, port_id: str) -> bool:
-    """Ask neutron about a port, and raise if the answer is no yes or no.
+    """Ask neutron whether a port exists. Any other error is raised.
 
     :param client: An admin client, since a user cannot see every port.
     """

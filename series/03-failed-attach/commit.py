@@ -9,7 +9,7 @@ COMMIT = series.Commit(stable=True, edits=(
     e.Members(MANAGER, 'ComputeManager._recheck_attached_port',
               ('_blame_deleted_port',)),
     e.Wrap(MANAGER, 'ComputeManager.attach_interface',
-           'with self._blame_deleted_port(context, port_id):',
+           'with self._blame_deleted_port(context, instance, port_id):',
            around=e.Call('do_attach_interface')),
 ), files=(
     'nova/tests/functional/regressions/test_port_deleted_during_bind.py',

@@ -17,6 +17,7 @@ COMMIT = series.Commit(stable=True, edits=(
         'self._remove_uncached_vif(context, instance, deleted_vif_id)\n\n',
         before=e.START),
 ), files=(
+    'nova/tests/functional/regressions/test_port_deleted_before_refresh.py',
     'nova/tests/unit/compute/test_uncached_ports.py',
     'releasenotes/notes/uncached-deleted-port-d62f18b7a4c0e935.yaml',
 ))

@@ -21,7 +21,8 @@ class LibvirtDriver:
     def get_vif_from_guest(
         self, instance: 'objects.Instance', port_id: str,
     ) -> 'network_model.VIF | None':
-        # Only OVS is covered: all of its devices are named after the port.
+        # Only OVS's kernel taps are covered: each device is named after the
+        # port, so the port's id is enough to find and to unplug them.
         bridge = CONF.neutron.ovs_bridge
         if not nova.privsep.linux_net.device_exists(bridge):
             return None
@@ -33,9 +34,11 @@ class LibvirtDriver:
         tap = f'tap{port_id}'[:network_model.NIC_NAME_LEN]
         hybrid_bridge = f'qbr{port_id}'[:network_model.NIC_NAME_LEN]
         for nic in guest.get_all_devices(vconfig.LibvirtConfigGuestInterface):
-            # The tap has no source if os-vif, not libvirt, added it to OVS.
-            if nic.target_dev == tap and nic.source_dev in (
-                None, bridge, hybrid_bridge,
+            # The type is ethernet if os-vif, not libvirt, added it to OVS.
+            if nic.target_dev == tap and (nic.net_type, nic.source_dev) in (
+                ('ethernet', None),
+                ('bridge', bridge),
+                ('bridge', hybrid_bridge),
             ):
                 return network_model.VIF(
                     id=port_id,
@@ -48,7 +51,7 @@ class LibvirtDriver:
                         network_model.VIF_DETAILS_OVS_HYBRID_PLUG:
                             nic.source_dev == hybrid_bridge,
                     },
-                    delegate_create=nic.source_dev is None)
+                    delegate_create=nic.net_type == 'ethernet')
         return None
 
     # series/11-records: what the collector needs, in a full install only

@@ -111,6 +111,14 @@ class UncachedPortTest(test.NoDBTestCase):
         self.handle_event()
         self.assert_left_alone()
 
+    def test_vhost_user_nic_stays(self):
+        self.domain.XMLDesc.return_value = (
+            '<domain><devices><interface type="vhostuser">'
+            '<source type="unix" path="/socket" mode="server"/>'
+            '<target dev="%s"/></interface></devices></domain>' % TAP)
+        self.handle_event()
+        self.assert_left_alone()
+
     def test_tap_on_a_host_without_ovs_stays(self):
         self.host_devices.clear()
         self.give_guest_a_nic(type=network_model.VIF_TYPE_TAP)
@@ -135,3 +143,4 @@ class UncachedPortTest(test.NoDBTestCase):
         self.stored.update(state)
         self.handle_event()
         self.assert_left_alone()
+        self.assertIn('The guest keeps the NIC', self.stdlog.logger.output)
