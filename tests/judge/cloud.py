@@ -141,6 +141,8 @@ class Cloud(base.ServersTestBase):
         self.stub_out(
             'nova.virt.node.get_local_node_uuid',
             lambda: getattr(uuids, 'node_' + simulation.process().host))
+        self.stub_out('nova.privsep.linux_net.device_exists',
+                      lambda name: name == 'br-int')
         self.stub_out('nova.servicegroup.API.service_is_up',
                       lambda _, row: self.is_up.get(row['host'], True))
         simulation.wrap(

@@ -46,9 +46,9 @@ class Play:
         self._deleters[port] = simulation.request()
         # Nova deletes ports too, and as a rule nothing uses them by then.
         is_being_attached = any(
-            (request.verb, request.port, request.end) == ('attach', port, None)
+            (request.verb, request.port) == ('attach', port)
             for request in self._user.requests
-            if request is not simulation.request())
+            if request.is_running() and request is not simulation.request())
         if is_being_attached or self._observer.is_in_a_guest(port):
             self._went_missing.append(simulation.now())
 

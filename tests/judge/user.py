@@ -59,14 +59,18 @@ class Request:
     def follow(self, receiver, reply, is_cast):
         self.messages.append((receiver, reply, is_cast))
 
-    def is_handled(self):
-        """Tell whether every message has been. Note the error of a cast."""
+    def is_running(self):
+        """Tell whether a living service is at work on one of its messages."""
+        return any(receiver.alive and not reply.ready()
+                   for receiver, reply, _is_cast in self.messages)
+
+    def error_of_a_cast(self):
         for receiver, reply, is_cast in self.messages:
-            if not reply.ready() and receiver.alive:
-                return False
-            if is_cast and not self.error:
-                self.error = reply.wait()[1] if reply.ready() else 'killed'
-        return True
+            if is_cast and reply.ready() and reply.wait()[1]:
+                return reply.wait()[1]
+            if is_cast and not reply.ready() and not receiver.alive:
+                return 'killed'
+        return None
 
     def record(self):
         error = self.error
@@ -149,12 +153,13 @@ class User:
         has_task = request.verb in OPERATIONS and not request.error
         for _ in range(4 * PATIENCE):
             time.sleep(0.25)
-            if request.is_handled() and not (has_task and server()['task']):
+            if not (request.is_running() or has_task and server()['task']):
                 break
         else:
             request.error = 'no end'
         after = server()
-        request.error = request.error or self._faults.get(request.id)
+        request.error = (request.error or request.error_of_a_cast() or
+                         self._faults.get(request.id))
         if has_task and not _has_worked(request.verb, before, after):
             request.error = request.error or 'left %(state)s' % after
         request.end, request.state = simulation.now(), after['state']
