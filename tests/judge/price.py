@@ -16,11 +16,14 @@ OVERTAKEN = 'an operation overtakes the attach of a deleted port'
 GUEST_STALLS = 'a guest stops answering while the lock holds an unplug back'
 CACHE_EMPTIED = 'the cache is emptied while an unplug waits for the guest'
 LOST_IN_ATTACH = 'Neutron loses a port during its attach'
+LOST_AFTER_BIND = 'Neutron loses a port within 20 s of its bind'
 RELEASE = 'a release of bandwidth is in flight when a live migration begins'
 
 VF_PORTS = ('v', 'w')
 # Nova asks a guest for a NIC eight times, and waits 20 s each time.
 LONGEST_UNPLUG = 160
+# For this long after a bind, the collector takes a missing port for deleted.
+BIND_WINDOW = 20
 
 
 def _requests(record, server, *verbs):
@@ -99,14 +102,33 @@ def _was_cache_emptied(record, harm):
         for port, deleted in record['deleted'].items())
 
 
+def _restores_without(record, port):
+    return [look['since'] for look in record['looks']
+            if look['after'].startswith('restore') and port in look['missing']]
+
+
 def _is_lost_in_attach(record, harm):
     return any(
         attach['port'] == harm.port and _comes_with(record, attach, harm) and
-        any(look['after'].startswith('restore') and
-            harm.port in look['missing'] and
-            attach['start'] < look['since'] < attach['end']
-            for look in record['looks'])
-        for attach in _requests(record, harm.server, 'attach'))
+        attach['start'] < restore < attach['end']
+        for attach in _requests(record, harm.server, 'attach')
+        for restore in _restores_without(record, harm.port))
+
+
+def _time_of_bind(record, attach):
+    """Return the latest moment at which the attach can have bound its port."""
+    return min([attach['end']] + [
+        look['time'] for look in record['looks']
+        if look['time'] > attach['start'] and
+        'owner' in _parts(look, attach['server'], attach['port'])])
+
+
+def _is_lost_after_bind(record, harm):
+    return record['install'] == 'full' and harm.kind == 'lost' and any(
+        attach['port'] == harm.port and
+        attach['start'] < restore < _time_of_bind(record, attach) + BIND_WINDOW
+        for attach in _requests(record, harm.server, 'attach')
+        for restore in _restores_without(record, harm.port))
 
 
 def _meets_a_release(record, harm):
@@ -128,6 +150,8 @@ def name(patched, harm):
         return CACHE_EMPTIED
     if _is_lost_in_attach(patched, harm):
         return LOST_IN_ATTACH
+    if _is_lost_after_bind(patched, harm):
+        return LOST_AFTER_BIND
     if _meets_a_release(patched, harm):
         return RELEASE
     return None

@@ -34,7 +34,8 @@ def record(*parts, **fields):
             looks[part['since'] // 3] = part
     return {'looks': looks, 'deleted': {}, 'went_missing': None, 'calls': 0,
             'requests': [part for part in parts if 'verb' in part],
-            'hindered_reads': [], 'releases': [], **fields}
+            'hindered_reads': [], 'releases': [], 'install': 'stable',
+            **fields}
 
 
 class EqualityTest(unittest.TestCase):
@@ -193,6 +194,16 @@ class MissingPortTest(unittest.TestCase):
             self.check(outcome, *(
                 [attach, look(1, 'restore 40', missing=['a'], a=parts)]
                 for parts in (WHOLE, [])))
+
+    def test_price_of_a_restore_just_after_the_bind_on_a_full_install(self):
+        for install, end, outcome in (
+            ('full', 2, 'paid the price (%s)' % price.LOST_AFTER_BIND),
+            ('stable', 2, 'failed (lost)'), ('full', -18, 'failed (lost)'),
+        ):
+            attach = request('attach s a', start=end - 1, end=end)
+            self.check(outcome, *(
+                [attach, look(1, 'restore 40', missing=['a'], a=parts)]
+                for parts in (WHOLE, [])), install=install)
 
     def test_price_of_a_release_only_if_it_was_in_flight(self):
         for start, outcome in ((2, 'paid the price (%s)' % price.RELEASE),

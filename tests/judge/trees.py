@@ -72,6 +72,9 @@ class Tree(contextlib.ExitStack):
                                  PYTHONHASHSEED='0', TMPDIR=folder)))
 
     def play(self, steps, spared_reads=()):
+        return dict(self._play(steps, spared_reads), install=self.kind)
+
+    def _play(self, steps, spared_reads):
         text = json.dumps({'steps': steps, 'spared_reads': spared_reads})
         kept = self._records / hashlib.sha256(text.encode()).hexdigest()[:24]
         if kept.exists():
