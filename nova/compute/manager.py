@@ -5,7 +5,8 @@
 
 Nova's handler of network-vif-deleted now calls _remove_deleted_vif(), and its
 attach_interface() ends by calling _recheck_attached_port(). Those two hooks
-are in series/02-race/commit.py. Each later member has a commit of its own.
+are in series/04-race/commit.py. Each member after those has a commit of its
+own.
 """
 
 import contextlib
@@ -25,7 +26,7 @@ from nova import utils
 
 class ComputeManager:
 
-    # series/02-race: the lock and the recheck
+    # series/04-race: the lock and the recheck
 
     def _remove_deleted_vif(
         self,
@@ -56,7 +57,7 @@ class ComputeManager:
             except NotImplementedError:
                 pass  # This driver has no hot-unplug: only the cache changes.
             except exception.NovaException as exc:
-                # The VIF stays cached, so that the user can still detach it.
+                # Leave the cache alone: a VIF in it can still be detached.
                 guest_is_gone = isinstance(exc, exception.InstanceNotFound)
                 LOG.log(logging.DEBUG if guest_is_gone else logging.WARNING,
                         'Detach interface failed for deleted port %s: %s',
@@ -86,7 +87,7 @@ class ComputeManager:
             self._remove_deleted_vif(context, instance, vif)
             raise exception.PortNotFound(port_id=vif['id'])
 
-    # series/03-failed-attach
+    # series/05-failed-attach
 
     @contextlib.contextmanager
     def _blame_deleted_port(
@@ -139,15 +140,15 @@ class ComputeManager:
         self._remove_deleted_vif(context, instance, vif)
 
 
-# series/04-deletes-last
+# series/02-deletes-last
 
 def handles_deleted_ports_last(
     function: 'ty.Callable[..., None]',
 ) -> 'ty.Callable[..., None]':
     """Split a batch of external events so that no delete hinders another.
 
-    Removing a NIC waits for the port's lock and for the guest, and can fail.
-    So the other events go first, and then each network-vif-deleted by itself.
+    Removing a NIC can take minutes, and can fail. So the other events go
+    first, and then each network-vif-deleted by itself.
     """
 
     @functools.wraps(function)

@@ -18,7 +18,7 @@ from nova.network.neutron import update_instance_cache_with_nw_info  # Nova's
 from nova import objects
 
 
-# series/02-race: what the lock and the recheck need of the network API
+# series/04-race: what the lock and the recheck need of the network API
 
 def port_exists(client: ClientWrapper, port_id: str) -> bool:
     """Ask neutron whether a port exists. Any other error is raised.

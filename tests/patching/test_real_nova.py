@@ -160,5 +160,5 @@ class SeriesTest(base.TestCase):
             self.assertEqual(
                 ['I4b03c082dde4990367f246a6c1818a28af74554c',
                  'I11f43293001cc9a5edd0761eab0f155c7ee89964'],
-                [export.change_id(step) for step in
-                 series.steps(release)[:2]])
+                [export.change_id(step) for step in series.steps(release)
+                 if step.name in ('reproducer', 'race')])

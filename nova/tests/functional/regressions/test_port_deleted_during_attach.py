@@ -101,10 +101,12 @@ class PortDeletedDuringAttachTest(integrated_helpers._IntegratedTestBase):
         guest_nics = self.manager.driver._interfaces
         self.assertNotIn(self.port_id, guest_nics)
 
-    def test_case_a_event_comes_before_the_hot_plug(self):
+    def test_case_a_event_comes_before_the_plug(self):
         with self._attaching(port_id=self.port_id):
             self.neutron.delete_port(self.port_id)
             handler = self._start_event(self._load_server())
+            is_handled_before_the_hot_plug = handler.done()
+            self.assertFalse(is_handled_before_the_hot_plug)
         handler.result(TIMEOUT)
         self._assert_outcome()
 

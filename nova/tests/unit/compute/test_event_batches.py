@@ -31,7 +31,8 @@ class EventBatchTest(test.NoDBTestCase):
         self.plugged = self.patch(self.compute, '_process_instance_event')
         self.refresh = self.patch(
             self.compute.network_api, 'get_instance_nw_info')
-        self.patch(self.compute.network_api, 'remove_cached_vif')
+        self.patch(manager.compute_utils, 'refresh_info_cache_for_instance')
+        self.patch(manager.neutron, 'update_instance_cache_with_nw_info')
 
     def patch(self, owner, name):
         return self.useFixture(fixtures.MockPatchObject(owner, name)).mock

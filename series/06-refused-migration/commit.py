@@ -9,7 +9,7 @@ COMMIT = series.Commit(stable=True, edits=(
     e.Members(CONDUCTOR, 'ComputeTaskManager._live_migrate',
               ('_refusing_deleted_port',)),
     e.Wrap(CONDUCTOR, 'ComputeTaskManager._live_migrate',
-           'with self._refusing_deleted_port:',
+           'with self._refusing_deleted_port():',
            around=e.Call('task.execute')),
 ), files=(
     'nova/tests/functional/regressions/test_live_migrate_deleted_port.py',
