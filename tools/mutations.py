@@ -23,12 +23,9 @@ _MANAGER = 'nova/compute/manager.py'
 
 MUTATIONS = {
     'port lock': Mutation(
-        _MANAGER, "'interface-%s-%s' % key, blocking=blocking",
-        'str(blocking)',
-        'AttachCasesTest.test_event_waits_for_the_hot_plug'),
-    'lock of a created port': Mutation(
-        _MANAGER, 'nullcontext() if port_id else', 'nullcontext() if 1 else',
-        'DeleteDuringAttachTest.test_event_waits_for_the_hot_plug'),
+        _MANAGER,
+        "@utils.synchronized('interface-%s-%s' % (instance.uuid, port_id))",
+        '', 'AttachCasesTest.test_event_waits_for_the_hot_plug'),
     'recheck': Mutation(
         _MANAGER, "self.network_api.is_port_deleted(context, vif['id'])", '0',
         'AttachCasesTest.test_case_c_refresh_drops_the_vif_before_the_event'),
@@ -39,18 +36,22 @@ MUTATIONS = {
     'question to Neutron': Mutation(
         _IN + 'proof.py', ' or ports.exists(port_id)', '',
         'test_event_for_a_living_port'),
+    'second sighting': Mutation(
+        _IN + 'state.py', 'if record.proof and record.shown_at is None:',
+        'if False:',
+        'test_one_sighting_by_a_sweep_does_not_withdraw_the_proof'),
     'age of the younger port': Mutation(
         _IN + 'proof.py', 'created + CLOCK_SKEW', 'created',
         'test_ports_made_in_the_same_moment_prove_nothing'),
     'earlier sighting of the younger port': Mutation(
-        _IN + 'sweep.py', 'before[port_id], survivors',
-        'before[port_id], created',
+        _IN + 'sweep.py', 'last_seen[port_id], survivors',
+        'last_seen[port_id], created',
         'test_forgotten_ports_are_reported_and_left_whole'),
     'single listing of both ports': Mutation(
-        _IN + 'proof.py', 'return port_id not in listed and', 'return 1 or',
-        'test_restore_in_the_middle_of_a_sweep'),
+        _IN + 'proof.py', '    if not younger:\n        return False',
+        '    return bool(younger)', 'test_restore_in_the_middle_of_a_sweep'),
     'look after an attach': Mutation(
-        _IN + 'hooks.py', 'self._sweep.bound(instance.uuid, port_id)', 'pass',
+        _IN + 'state.py', 'if look:', 'if False:',
         'LateDeleteTest.test_nic_goes_with_no_sweep'),
     'deadline of that look': Mutation(
         _IN + 'proof.py', 'BIND_WINDOW = 20', 'BIND_WINDOW = 2000',
@@ -59,12 +60,25 @@ MUTATIONS = {
         _IN + 'plan.py', 'if settings.over_limit:', 'if False:',
         'test_limit_is_lifted_only_for_listed_ports_that_have_a_proof'),
     'watch for operations': Mutation(
-        _IN + 'activity.py', 'return self._watched == instance_uuid',
+        _IN + 'state.py', 'return self._watched == instance_uuid',
         'return True', 'test_attach_in_flight_keeps_its_vf_and_revives_no_'
         'request'),
     'second look at a surplus': Mutation(
         _IN + 'resources.py', 'SETTLING_TIME = 5', 'SETTLING_TIME = 0',
         'test_qos_raise_in_flight_2_30'),
+    'removal from the switch': Mutation(
+        _IN + 'isolation.py', 'self._remove(record, port)', 'pass',
+        'test_while_the_handler_waits_for_the_guest'),
+    'dead VLAN': Mutation(
+        _IN + 'isolation.py', 'self._put_on_dead_vlan(record, port)', 'pass',
+        'test_first_sweep_puts_it_on_the_dead_vlan'),
+    'bridge for a resume': Mutation(
+        'nova/virt/libvirt/nics.py',
+        'linux_net.ensure_bridge(config.source_dev)', 'pass',
+        'test_hybrid_plug_gets_an_empty_bridge'),
+    'rule for a row alone': Mutation(
+        _IN + 'visit.py', 'if brake and is_bare_row:', 'if False:',
+        'test_first_roll_out_lists_the_zombies_and_no_bare_row'),
 }
 
 

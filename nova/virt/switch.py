@@ -18,9 +18,7 @@ from nova.network import model as network_model
 from nova.virt import vif_records
 
 if ty.TYPE_CHECKING:
-    from ovsdbapp.schema.open_vswitch import api as ovs_api
-
-    OVSDB = ovs_api.API
+    from ovsdbapp.schema.open_vswitch.api import API as OVSDB  # noqa: H301
 
 # Where Neutron's OVS agent puts a port that must pass no traffic.
 DEAD_VLAN = 4095

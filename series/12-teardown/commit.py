@@ -61,9 +61,9 @@ ATTACH_AND_DETACH = (
     e.Insert(MANAGER, 'ComputeManager._detach_interface',
              'self.interfaces.nic_detached(instance, port_id)',
              after=e.Call('self.driver.detach_interface')),
-    e.Insert(MANAGER, 'ComputeManager._deallocate_port_for_instance',
-             'self.interfaces.port_released(instance, port_id)',
-             after=e.Call('self._deallocate_port_resource_for_instance')),
+    e.Insert(MANAGER, 'ComputeManager._deallocate_port_for_instance', """
+        self.interfaces.port_released(instance, port_id, port_allocation)
+        """, after=e.Call('self._deallocate_port_resource_for_instance')),
 )
 
 OTHER_EDITS = (
@@ -100,6 +100,7 @@ COMMIT = series.Commit(
         TESTS + 'test_attached_ports.py',
         TESTS + 'test_cost.py',
         TESTS + 'test_crashes.py',
+        TESTS + 'test_isolation.py',
         TESTS + 'test_late_delete.py',
         TESTS + 'test_monitors.py',
         TESTS + 'test_no_harm.py',
@@ -113,7 +114,9 @@ COMMIT = series.Commit(
         TESTS + 'test_wrong_events.py',
         'nova/tests/unit/compute/interfaces/__init__.py',
         'nova/tests/unit/compute/interfaces/test_activity.py',
+        'nova/tests/unit/compute/interfaces/test_clock.py',
         'nova/tests/unit/compute/interfaces/test_resources.py',
+        'nova/tests/unit/compute/interfaces/test_state.py',
         'nova/tests/unit/network/test_port_presence.py',
         'doc/source/admin/troubleshooting/deleted-ports.rst',
         'releasenotes/notes/deleted-port-resources-2a94e7d05c1b83f6.yaml',

@@ -18,13 +18,13 @@ from oslo_utils import uuidutils
 
 from nova.compute.interfaces import activity
 from nova.compute.interfaces import collector
+from nova.compute.interfaces import plan
 from nova.compute.interfaces import resources
 from nova.compute.interfaces import state
 from nova.compute.interfaces import status
 from nova.compute import resource_tracker
 from nova.compute import task_states
 from nova import context as nova_context
-from nova import exception
 from nova.network import model as network_model
 from nova.network import neutron
 from nova.network import port_presence
@@ -169,7 +169,9 @@ class InterfaceHooks:
         """Surround the end of an attach, which asks for its port again."""
         try:
             yield
-        except exception.PortNotFound:
+        except Exception:
+            # It raises only for a port that is gone: PortNotFound, or else
+            # the driver's failure to remove the NIC.
             self._prove(instance, port_id, Proof.RECHECK)
             raise
 
@@ -185,8 +187,15 @@ class InterfaceHooks:
             self._collector.wake()
 
     @activity.swallow_errors()
-    def port_released(self, instance: objects.Instance, port_id: str) -> None:
-        self._state.released(instance.uuid, port_id)
+    def port_released(self, instance: objects.Instance, port_id: str,
+                      allocation: resources.Allocations) -> None:
+        """A detach, or an attach that failed, has given the port up.
+
+        :param allocation: what Nova has released in Placement
+        """
+        record = self._state.get(instance.uuid, port_id)
+        if record and plan.is_fully_released(record, bool(allocation)):
+            self._state.released(record)
         self._collector.wake_writer()
 
     # What cannot wait for a visit

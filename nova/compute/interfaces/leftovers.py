@@ -178,8 +178,9 @@ class Leftovers:
         for cached in instance.get_network_info():
             vifs[cached['id']] = cached
         for other in self._state.records_of(instance.uuid):
-            # A deleted port that has only its record left holds nothing.
-            if other.has_vif and (other.port_id in vifs or not other.proof):
+            # With no row or cache entry, a port counts only if it is in use.
+            is_in_use = not other.proof and not other.unplugged
+            if other.has_vif and (other.port_id in vifs or is_in_use):
                 vifs[other.port_id] = other.vif
 
         row = server.rows.get(record.port_id)

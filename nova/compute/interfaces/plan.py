@@ -82,6 +82,27 @@ def is_worth_a_person(found: list[Leftover]) -> bool:
     return any(kind in status.LEFTOVERS_THAT_MATTER for kind in found)
 
 
+def is_fully_released(record: vif_records.Record,
+                      freed_allocation: bool) -> bool:
+    """Tell whether a port that Nova has given up can have left nothing.
+
+    Nova gives a port up at the end of a detach, or of a hot-plug that failed.
+    """
+    vif = record.vif
+    # A hard reboot may have plugged the port again during its detach.
+    if not record.unplugged:
+        return False
+    if vif is None:
+        return True
+    # Nova cannot ask a deleted port how much it had in Placement.
+    if (vif['profile'] or {}).get('allocation') and not freed_allocation:
+        return False
+    # A hot-plug can take effect and then fail. The look after the attach will
+    # tell if a user's port was deleted. Nova has just deleted one of its own.
+    is_detached = record.proof == status.Proof.DETACH
+    return is_detached or not vif['preserve_on_delete']
+
+
 def has_left(instance: objects.Instance | None, host: str) -> bool:
     """Tell whether the instance is deleted, or at rest away from the host."""
     if instance is None:

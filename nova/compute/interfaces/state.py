@@ -333,13 +333,10 @@ class State:
                 dataclasses.replace(record, vif_json=jsonutils.dumps(vif)))
 
     @_locked
-    def released(self, instance_uuid: str, port_id: str) -> None:
-        """A detach, or an attach that failed, has given the port up."""
-        record = self.get(instance_uuid, port_id)
-        # Keep the record if a hard reboot plugged the port during its detach.
-        if record and record.unplugged:
-            self.forget(record)
-            self._recently_released.append(port_id)
+    def released(self, record: Record) -> None:
+        """Nova has freed all that it had for the port."""
+        if self.forget(record):
+            self._recently_released.append(record.port_id)
 
     @_locked
     def guest_left(self, instance_uuid: str) -> None:
@@ -406,7 +403,8 @@ class State:
         if not record.is_missing:
             record = dataclasses.replace(
                 record, missing_since=time.monotonic())
-            self._call_attention(record)
+            if record.proof not in proof.DIRECT:
+                self._call_attention(record)
         record = dataclasses.replace(record, shown_at=None)
         if inferred:
             self._prove(record, inferred)

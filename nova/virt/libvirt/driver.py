@@ -103,9 +103,9 @@ class LibvirtDriver:
     ) -> vconfig.LibvirtConfigGuestMetaNovaInstance:
         # Nova 30 put a step between the instance and its description.
         to_metadata = getattr(self, 'get_instance_driver_metadata', None)
-        arguments = (
-            [to_metadata(instance, vifs)] if to_metadata else [instance, vifs])
-        return self._get_guest_config_meta(*arguments)
+        if to_metadata is None:
+            return self._get_guest_config_meta(instance, vifs)  # type: ignore
+        return self._get_guest_config_meta(to_metadata(instance, vifs))
 
     def get_guest_pci_addresses(
         self, instance: 'objects.Instance',

@@ -8,6 +8,7 @@ from collections.abc import Callable, MutableMapping
 import typing as ty
 import weakref
 
+from lxml import etree
 from oslo_utils import importutils
 
 import nova.conf
@@ -27,8 +28,6 @@ if ty.TYPE_CHECKING:
 
 CONF = nova.conf.CONF
 
-Device = vconfig.LibvirtConfigGuestDevice
-
 
 def guess_vif(row: objects.VirtualInterface,
               example: network_model.VIF | None) -> network_model.VIF:
@@ -43,23 +42,27 @@ def guess_vif(row: objects.VirtualInterface,
         devname=('tap' + row.uuid)[:network_model.NIC_NAME_LEN]))
 
 
-def _has_mac(device: Device, vif: network_model.VIF) -> bool:
+def _has_mac(device: vconfig.LibvirtConfigGuestDevice,
+             vif: network_model.VIF) -> bool:
     mac = getattr(device, 'mac_addr', None) or ''
     return mac.lower() == vif['address'].lower()
 
 
-def _parse_devices(xml: str) -> list[Device]:
+def _parse_devices(xml: str) -> list[vconfig.LibvirtConfigGuestDevice]:
     config = vconfig.LibvirtConfigGuest()
     config.parse_str(xml)
     return config.devices
 
 
-def _devices(guest: libvirt_guest.Guest, inactive: bool) -> list[Device]:
+def _devices(guest: libvirt_guest.Guest,
+             inactive: bool) -> list[vconfig.LibvirtConfigGuestDevice]:
     # Not get_all_devices(), which reports an error as an empty guest.
     return _parse_devices(guest.get_xml_desc(dump_inactive=inactive))
 
 
-def _all_devices(guest: libvirt_guest.Guest) -> list[Device]:
+def _all_devices(
+    guest: libvirt_guest.Guest,
+) -> list[vconfig.LibvirtConfigGuestDevice]:
     """Return the devices that the guest has, or will have when it starts."""
     devices = _devices(guest, inactive=True)
     if guest.is_active():
@@ -67,6 +70,20 @@ def _all_devices(guest: libvirt_guest.Guest) -> list[Device]:
     elif guest._domain.hasManagedSaveImage(0):
         devices += _parse_devices(guest._domain.managedSaveGetXMLDesc(0))
     return devices
+
+
+def _remove_from_definition(guest: libvirt_guest.Guest,
+                            device: vconfig.LibvirtConfigGuestDevice) -> None:
+    # Not detach_device(), whose XML lacks the device's address. Libvirt needs
+    # that if a new port has been given the MAC of the deleted one.
+    element = device.format_dom()
+    address = getattr(device, 'device_addr', None)
+    if isinstance(address, vconfig.LibvirtConfigGuestDeviceAddressPCI):
+        if element.find('address') is None:
+            element.append(address.format_dom())
+    guest._domain.detachDeviceFlags(
+        etree.tostring(element, encoding='unicode'),
+        flags=libvirt_guest.libvirt.VIR_DOMAIN_AFFECT_CONFIG)
 
 
 class NICs:
@@ -168,11 +185,12 @@ class NICs:
         return True
 
     def _detach(self, instance: objects.Instance, guest: libvirt_guest.Guest,
-                vif: network_model.VIF, device: Device,
+                vif: network_model.VIF,
+                device: vconfig.LibvirtConfigGuestDevice,
                 inactive: bool) -> None:
         try:
             if inactive:
-                guest.detach_device(device, persistent=True)
+                _remove_from_definition(guest, device)
             else:
                 self._ask_guest(guest, device.alias)
         except libvirt_guest.libvirt.libvirtError as exc:
@@ -202,13 +220,14 @@ class NICs:
             return None
 
     def _config(self, instance: objects.Instance,
-                vif: network_model.VIF) -> Device:
+                vif: network_model.VIF) -> vconfig.LibvirtConfigGuestDevice:
         return self._vif_driver.get_config(
             instance, vif, instance.image_meta, instance.flavor,
             CONF.libvirt.virt_type)
 
     def _matches(self, instance: objects.Instance,
-                 vifs: list[network_model.VIF], device: Device) -> bool:
+                 vifs: list[network_model.VIF],
+                 device: vconfig.LibvirtConfigGuestDevice) -> bool:
         """Tell whether one of the VIFs describes the device."""
         if device.root_name not in ('interface', 'hostdev'):
             return False

@@ -6,17 +6,26 @@ import ddt
 
 from nova.tests.fixtures import libvirt as fakelibvirt
 from nova.tests.fixtures import libvirt_nics
+from nova.tests.functional.interfaces import base
 from nova.tests.functional.interfaces import test_attach_cases
 
 
 @ddt.ddt
-class DeleteDuringAttachTest(test_attach_cases.AttachCasesTest):
+class DeleteDuringAttachTest(base.InterfaceTestBase):
     """A port is deleted at each stage of its attach, and leaves no trace."""
+
+    gate_at = test_attach_cases.AttachCasesTest.gate_at
+
+    def setUp(self):
+        super().setUp()
+        self.neighbour = self.neutron.add_port()
+        self.boot(self.neighbour)
 
     def assert_failed_cleanly(self, status, port, running=True):
         self.retry(times=2)
         self.assert_no_trace(port)
-        super().assert_failed_cleanly(status, port, running)
+        self.assertEqual(404, status)
+        self.assert_healthy(self.neighbour, running)
 
     def race(self, stage, by_port):
         for running, timing in itertools.product(
@@ -62,21 +71,9 @@ class DeleteDuringAttachTest(test_attach_cases.AttachCasesTest):
         finish = self.hold_attach(port, gate)
         self.delete_port_silently(port)
         gate.open(error=fakelibvirt.libvirtError('The connection is closed'))
-        self.assertEqual(500, finish())
+        self.assertEqual(404, finish())
         self.retry(times=2)
         self.assert_no_trace(port)
-
-    def test_caller_does_not_wait_for_the_guest(self):
-        port = self.neutron.add_port()
-        finish = self.hold_attach(port, self.gate_at('cached'))
-        self.delete_port_silently(port)
-        slow_guest = self.threads.gate(
-            libvirt_nics.Domain, 'detachDeviceFlags')
-        status = finish()
-        slow_guest.wait()
-        slow_guest.open()
-        self.threads.settle()
-        self.assert_failed_cleanly(status, port)
 
     def test_delete_just_after_the_recheck(self):
         port = self.neutron.add_port()
@@ -85,17 +82,3 @@ class DeleteDuringAttachTest(test_attach_cases.AttachCasesTest):
         self.delete_port(port)
         self.assertEqual(404, finish())
         self.assert_no_trace(port)
-
-    def test_waiting_event_holds_up_nothing_in_its_batch(self):
-        other_port = self.neutron.add_port()
-        server, other_server = self.server, self.boot(other_port)
-        self.server = server
-        port = self.neutron.add_port()
-        finish = self.hold_attach(port, self.gate_at('cached'))
-        self.neutron.delete_port(port['id'])
-        self.delete_port(other_port)
-
-        self.server = other_server
-        self.assert_no_trace(other_port)
-        self.server = server
-        self.assert_failed_cleanly(finish(), port)

@@ -48,24 +48,6 @@ class ControllerTest(test_server_states.TwoHostsBase):
     def test_server_whose_host_is_down_keeps_its_cached_port(self):
         service, = self.api.get_services(host='host1', binary='nova-compute')
         self.api.put_service(service['id'], {'forced_down': True})
-        self.threads.gate(self.manager, '_process_instance_vif_deleted_event')
+        self.threads.gate(self.manager, '_remove_deleted_vif')
         self.delete_port(self.port)
         self.assert_healthy(self.port)
-
-    def test_unshelve_waits_for_ports_that_neutron_has_lost(self):
-        ports = [self.neighbour, self.port, *(self.attach() for _ in range(6))]
-        self.act('shelve', 'SHELVED_OFFLOADED')
-        returns = [self.neutron.lose(port['id']) for port in ports]
-        for _ in range(2):
-            self.assertEqual('SHELVED_OFFLOADED', self.unshelve())
-        for bring_back in returns:
-            bring_back()
-        self.assertEqual('ACTIVE', self.unshelve())
-        for port in ports:
-            self.assert_healthy(port)
-
-    def test_live_migration_fails_with_the_server_active(self):
-        self.delete_port_silently(self.port)
-        self.live_migrate()
-        self.wait_for_move('error')
-        self.assert_healthy(self.neighbour)

@@ -71,6 +71,23 @@ class CrashTest(test_resources.ResourcesBase):
         self.restart_host()
         self.assert_converged(port)
 
+    def test_while_only_the_cache_has_the_vif(self):
+        self.rules.expects_errors = True
+        with mock.patch('nova.virt.vif_records.write_json',
+                        side_effect=OSError(errno.ENOSPC, 'No space left')):
+            port = self.attach(self.qos_port(30))
+            self.retry()
+            self.delete_port_silently(port)
+            with mock.patch.object(
+                    report.SchedulerReportClient, 'get', side_effect=OSError):
+                self.approve(port)
+                self.retry(times=2)
+            self.kill_host()
+        self.start_host('host1')
+        self.sweep()
+        self.approve(port)
+        self.assert_converged(port)
+
     def test_during_the_detach_of_a_dead_port(self):
         port = self.attach(self.qos_port(30, **self.sriov()))
         gate = self.threads.gate(self.manager, '_deallocate_port_for_instance')
@@ -171,5 +188,5 @@ class BadRecordTest(test_attached_ports.TwoPortsBase):
         path.write_text(stale)
         self.restart_host()
         self.sweep()
-        self.assert_no_trace(self.port)
+        self.assertEqual([], self.record_files(self.port))
         self.assertEqual([], self.logged('WARNING', self.port['id']))

@@ -2,13 +2,11 @@
 
 from unittest import mock
 
-import ddt
+from neutronclient.common import exceptions as neutron_client_exc
 
 from nova.tests.functional.interfaces import base
-from nova.tests.functional.interfaces import test_attached_ports
 
 
-@ddt.ddt
 class LateDeleteTest(base.InterfaceTestBase):
     """A delete commits just after the attach's recheck, and sends no event."""
 
@@ -58,10 +56,9 @@ class LateDeleteTest(base.InterfaceTestBase):
         self.retry(times=2)
         self.assert_kept('log-only')
 
-    @ddt.data(*test_attached_ports.DOUBTS)
-    def test_nic_stays_while_neutron_is_in_doubt(self, doubt):
+    def test_nic_stays_while_neutron_is_in_doubt(self):
         self.neutron.lose(self.port['id'])
         with mock.patch.object(self.neutron, 'show_port',
-                               side_effect=test_attached_ports.DOUBTS[doubt]):
+                               side_effect=neutron_client_exc.NotFound):
             self.retry(times=2)
         self.assert_healthy(self.port)

@@ -17,8 +17,8 @@ class MonitorTest(test_attached_ports.TwoPortsBase):
         self.assertIn(text, '\n'.join(breaches))
 
     def in_collector(self, breach):
-        with mock.patch.object(self.manager.interfaces._sweep, 'look',
-                               side_effect=lambda: breach() and None):
+        sweep = self.manager.interfaces._collector._sweep
+        with mock.patch.object(sweep, 'look_at_new_ports', breach):
             self.retry()
 
     def test_skipped_handler(self):
@@ -34,41 +34,37 @@ class MonitorTest(test_attached_ports.TwoPortsBase):
             self.sweep()
         self.assert_breach('Rule 2: port %s was not' % self.port['id'])
 
-    def test_removal_with_no_verdict(self):
-        row = objects.VirtualInterface.get_by_uuid(self.ctxt, self.port['id'])
-        self.in_collector(row.destroy)
-        self.assert_breach('Rule 2: destroy was called with no verdict')
-
-    def test_waiting_detach(self):
+    def test_what_the_collectors_thread_must_not_do(self):
         instance = self.instance()
-        self.in_collector(lambda: self.manager.driver.detach_interface(
-            self.ctxt, instance, instance.get_network_info()[1]))
-        self.assert_breach('Rule 3: detach_interface waits')
+        vif = instance.get_network_info()[1]
+        row = objects.VirtualInterface.get_by_uuid(self.ctxt, self.port['id'])
+        driver = self.manager.driver
 
-    def test_lock_across_a_request(self):
-        def breach():
+        def ask_under_a_lock():
             with lockutils.lock('any'):
                 self.neutron.show_port(self.port['id'])
 
-        self.in_collector(breach)
-        self.assertIn('Rule 3: it waits for the lock any', self.rules.breaches)
-        self.assert_breach('Rule 3: show_port was called under a lock')
-
-    def test_third_thread(self):
-        self.in_collector(lambda: threading.Thread(target=int).start())
-        self.assert_breach('Rule 3: it starts a third thread')
-
-    def test_write_to_neutron(self):
-        self.in_collector(lambda: self.neutron.update_port(
-            self.port['id'], {'port': {'name': 'new'}}))
-        self.assert_breach('Rule 4: update_port writes to Neutron')
+        for breach, text in (
+            (lambda: driver.plug_vifs(instance, [vif]), 'Rule 1: plug_vifs'),
+            (row.destroy, 'Rule 2: destroy was called with no verdict'),
+            (lambda: driver.detach_interface(self.ctxt, instance, vif),
+             'Rule 3: detach_interface waits'),
+            (ask_under_a_lock, 'Rule 3: it waits for the lock any'),
+            (ask_under_a_lock, 'Rule 3: show_port was called under a lock'),
+            (lambda: threading.Thread(target=int).start(),
+             'Rule 3: it starts a third thread'),
+            (lambda: self.neutron.update_port(self.port['id'], {'port': {}}),
+             'Rule 4: update_port writes to Neutron'),
+        ):
+            self.in_collector(breach)
+            self.assert_breach(text)
 
     def test_error_that_leaves_a_hook(self):
-        self.assertRaises(TypeError, self.manager.interfaces.bind_failed)
+        self.assertRaises(TypeError, self.manager.interfaces.nic_detached)
         self.assert_breach('left a hook')
 
     def test_broken_hooks_are_noticed_and_do_no_harm(self):
-        with mock.patch.object(self.manager.interfaces, '_records', None):
+        with mock.patch.object(self.manager.interfaces, '_state', None):
             port = self.attach()
             self.delete_port(self.port)
             self.act('reboot', 'ACTIVE', type='HARD')

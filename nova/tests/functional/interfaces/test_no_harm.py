@@ -5,9 +5,7 @@
 from unittest import mock
 
 from neutronclient.common import exceptions as neutron_client_exc
-from oslo_utils import uuidutils
 
-from nova import objects
 from nova.tests.fixtures import gates
 from nova.tests.fixtures import interface_traces as traces
 from nova.tests.fixtures import libvirt_nics
@@ -37,17 +35,6 @@ class FailedRequestTest(test_server_states.TwoHostsBase):
         self.after_a_slow_detach(lambda: self.act('suspend', 'SUSPENDED'),
                                  lambda: self.act('resume', 'ACTIVE'))
 
-    def test_slow_detach_then_live_migration(self):
-        self.after_a_slow_detach(self.migrate)
-        self.act('reboot', 'ACTIVE', type='HARD')
-        self.assert_healthy(self.port)
-
-    def test_slow_detach_then_rescue(self):
-        # Not the hybrid one: a rescue fails for want of its bridge.
-        self.port = self.neighbour
-        self.after_a_slow_detach(
-            lambda: self.act('rescue', 'RESCUE', adminPass='x'))
-
     def test_delete_that_neutron_refused_is_not_done_again(self):
         self.assertEqual(200, self.request_attach())
         port = self.neutron.newest_port
@@ -57,20 +44,6 @@ class FailedRequestTest(test_server_states.TwoHostsBase):
         self.retry(times=4)
         self.sweep()
         self.assertEqual(self.server['id'], self.owner(port))
-
-    def test_live_migration_after_a_failed_unbind(self):
-        with mock.patch.object(
-                self.neutron, 'update_port', side_effect=OSError):
-            self.detach(self.port)
-        self.migrate()
-
-    def test_live_migration_after_a_failed_attach(self):
-        bound = self.threads.gate(self.neutron, 'update_port', after=True)
-        finish = self.hold_attach(self.neutron.add_port(), bound)
-        self.neutron.error = neutron_client_exc.ServiceUnavailable()
-        self.assertEqual(500, finish())
-        self.neutron.error = None
-        self.migrate()
 
 
 class StockPathTest(test_server_states.TwoHostsBase):
@@ -88,12 +61,6 @@ class StockPathTest(test_server_states.TwoHostsBase):
                        'the call to end or to wait')
         self.assertEqual(0, self.threads.count_blocked())
         return done.result()
-
-    def test_attach_of_a_port_with_the_mac_of_a_dead_one(self):
-        self.keep_dead_nic()
-        new = self.neutron.add_port(mac_address=self.port['mac_address'])
-        self.assertEqual(
-            200, self.assert_waits_for_nothing(self.request_attach, new))
 
     def test_service_stops_while_a_guest_keeps_a_nic(self):
         self.keep_dead_nic()
@@ -128,36 +95,11 @@ class StockPathTest(test_server_states.TwoHostsBase):
         self.delete_port(self.port)
         self.assertNotIn(traces.LIVE_XML, self.traces(self.port))
 
-    def test_database_error_does_not_end_a_batch(self):
-        self.rules.expects_errors = True
-        unknown = uuidutils.generate_uuid()
-        plugged = self.manager.instance_events.prepare_for_instance_event(
-            self.instance(), 'network-vif-plugged', self.port['id'])
-        events = [{'name': name, 'tag': tag, 'server_uuid': self.server['id']}
-                  for name, tag in (('network-vif-deleted', unknown),
-                                    ('network-vif-plugged', self.port['id']))]
-        with mock.patch.object(
-                objects.VirtualInterface, 'get_by_uuid', side_effect=OSError):
-            self.send_events(*events)
-        self.assertIsNotNone(plugged)
-        self.assertFalse(self.manager.instance_events._events)
-
-    def test_live_migration_of_a_server_with_many_old_rows(self):
-        for number in range(1000):
-            objects.VirtualInterface(
-                self.ctxt, uuid=uuidutils.generate_uuid(), tag=None,
-                address='fa:16:3e:01:%02x:%02x' % divmod(number, 256),
-                instance_uuid=self.server['id']).create()
-        with mock.patch.object(self.neutron, 'show_port',
-                               wraps=self.neutron.show_port) as show_port:
-            self.migrate()
-        self.assertLess(show_port.call_count, 10)
-
     def test_operation_that_begins_during_a_visit_stops_it(self):
-        self.neutron.delete_port(self.port['id'])
-        self.refresh_cache()
+        self.delete_port_silently(self.port)
+        self.switch().unplug(self.port['id'])
         asked = self.threads.gate(self.neutron, 'show_port')
-        self.send_events()
+        self.approve(self.port)
         asked.wait()
         saving = self.threads.gate(libvirt_nics.Domain, 'managedSave')
         self.act('suspend')

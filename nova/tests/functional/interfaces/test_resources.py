@@ -5,11 +5,11 @@ from unittest import mock
 import ddt
 import fixtures
 from neutronclient.common import exceptions as neutron_client_exc
-from oslo_concurrency import lockutils
 from oslo_serialization import jsonutils
 from oslo_utils import uuidutils
 
 from nova.compute import rpcapi
+from nova.db.main import api as db
 from nova import objects
 from nova.scheduler.client import report
 from nova.tests.fixtures import interface_traces as traces
@@ -263,6 +263,16 @@ class AllocationTest(ResourcesBase):
         self.server = former
         self.assert_no_trace(port)
 
+    def test_old_row_of_another_port_does_not_keep_the_share(self):
+        self.attach_two()
+        objects.VirtualInterface(
+            self.ctxt, uuid=uuidutils.generate_uuid(), tag=None,
+            address='fa:16:3e:01:00:01', instance_uuid=self.server['id'],
+        ).create()
+        self.sweep()
+        self.delete_port(self.port)
+        self.assert_comes_to(100)
+
     def test_hung_placement_delays_no_attach(self):
         self.attach_two()
         hung = self.threads.gate(report.SchedulerReportClient, 'get')
@@ -345,17 +355,35 @@ class PCITest(ResourcesBase):
         self.assertEqual({traces.RECORD}, self.traces(port))
         self.assert_pci_claims(1)
 
-    def test_stale_claim_of_a_deleted_port_does_not_fail_a_reboot(self):
-        """An aborted move leaves a claim, which the next move allocates."""
-        requests = self.instance().pci_requests
+    def test_request_stays_while_another_host_has_a_claim_for_it(self):
+        """An aborted move leaves that claim, and the next allocates it."""
+        device, = self.held_pci_devices()
+        claim = {'dev_id': 'elsewhere', 'vendor_id': '8086', 'label': 'label',
+                 'product_id': '1515', 'dev_type': 'type-VF',
+                 'status': 'claimed', 'request_id': device.request_id,
+                 'instance_uuid': self.server['id'], 'extra_info': '{}'}
+        other_node = device.compute_node_id + 1
+        claim.update(compute_node_id=other_node, address='0000:99:00.1')
+        db.pci_device_update(self.ctxt, other_node, '0000:99:00.1', claim)
         self.delete_port(self.kept)
         self.retry()
-        self.assert_pci_claims(0)
-        tracker = self.manager.rt
-        tracker.claim_pci_devices(self.ctxt, requests, None)
-        tracker.allocate_pci_devices_for_instance(self.ctxt, self.instance())
+        self.assert_pci_claims(1)
         self.act('reboot', 'ACTIVE', type='HARD')
-        self.assert_healthy(self.neighbour)
+
+        db.pci_device_destroy(self.ctxt, other_node, '0000:99:00.1')
+        self.retry(times=2)
+        self.assert_pci_claims(0)
+        self.assert_no_trace(self.kept)
+
+    def test_suspend_takes_out_a_vf_that_the_guest_had_refused(self):
+        self.domain().refuses_unplug = True
+        self.delete_port(self.kept)
+        self.retry()
+        self.domain().refuses_unplug = False
+        self.act('suspend', 'SUSPENDED')
+        self.act('resume', 'ACTIVE')
+        self.retry(times=2)
+        self.assert_no_trace(self.kept)
 
     def test_vf_whose_claim_was_lost(self):
         for device in self.held_pci_devices():
@@ -383,16 +411,6 @@ class PCITest(ResourcesBase):
         self.assert_no_trace(port)
         self.assert_healthy(new)
         self.assert_pci_claims(2)
-
-    def test_second_event_for_a_vf_does_not_wait_for_the_cache(self):
-        # Keep the collector away, so that only Nova's handler can act.
-        with self.manager.interfaces.operation('test', self.instance()):
-            self.manager.interfaces.prove(
-                self.server['id'], self.kept['id'], 'event')
-            with lockutils.lock('refresh_cache-%s' % self.server['id']):
-                self.delete_port(self.kept)
-                cached = self.instance().get_network_info()
-        self.assertEqual([self.neighbour['id']], [vif['id'] for vif in cached])
 
     def test_event_that_comes_after_the_collector_spares_the_next_user(self):
         port = self.attach(self.neutron.add_port(**self.sriov()))

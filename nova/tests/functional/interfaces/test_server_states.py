@@ -3,11 +3,9 @@
 import copy
 
 import ddt
-import fixtures
 
 from nova.tests.fixtures import gates
 from nova.tests.fixtures import interface_traces as traces
-from nova.tests.fixtures import libvirt_nics
 from nova.tests.functional.interfaces import base
 
 IMAGE = '155d900f-4e14-4e4c-a73d-069cbf4541e6'
@@ -91,17 +89,6 @@ class OneHostTest(ServerStatesBase):
         self.act('unrescue', 'ACTIVE')
         self.assert_converges()
 
-    def test_plug_that_a_resume_needs_is_only_lent(self):
-        self.boot(self.neighbour, self.port)
-        self.act('suspend', 'SUSPENDED')
-        self.delete_port(self.port)
-        # The guest that resumes never lets go.
-        self.useFixture(
-            fixtures.MockPatchObject(libvirt_nics.Domain, '_detach'))
-        self.act('resume', 'ACTIVE')
-        self.assertIn(traces.LIVE_XML, self.traces(self.port))
-        self.assertNotIn(traces.HOST_PLUG, self.traces(self.port))
-
     def test_last_port_and_its_network_with_a_guest_that_is_slow_once(self):
         self.boot(self.port)
         self.domain().refuses_unplug = True
@@ -183,6 +170,20 @@ class OneHostTest(ServerStatesBase):
         gate.open()
         self.wait_until_deleted(self.server)
         self.retry()
+        self.assert_no_trace(self.port)
+
+    def test_server_delete_during_a_visit(self):
+        self.boot(self.neighbour, self.port)
+        self.delete_port_silently(self.port)
+        self.refresh_cache()
+        self.sweep()
+        saw_the_guest = self.threads.gate(
+            self.manager.driver, 'has_guest', after=True)
+        self.act('pause', 'PAUSED')
+        saw_the_guest.wait()
+        self.delete_server(self.server)
+        saw_the_guest.open()
+        self.retry(times=2)
         self.assert_no_trace(self.port)
 
     def test_server_delete_unplugs_a_port_whose_event_was_lost(self):

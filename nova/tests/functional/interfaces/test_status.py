@@ -1,12 +1,16 @@
 # SPDX-License-Identifier: Apache-2.0
 
+import time
 from unittest import mock
 
 from neutronclient.common import exceptions as neutron_client_exc
 from oslo_serialization import jsonutils
+from oslo_utils import uuidutils
 
 from nova import exception
+from nova import objects
 from nova.tests.functional.interfaces import test_attached_ports
+from nova.virt import vif_records
 
 
 class StatusTest(test_attached_ports.TwoPortsBase):
@@ -50,7 +54,7 @@ class StatusTest(test_attached_ports.TwoPortsBase):
         self.rules.expects_errors = True
         self.delete_port_silently(self.port)
         self.sweep()
-        with mock.patch.object(self.manager.driver, 'list_instance_uuids',
+        with mock.patch.object(self.manager.driver, 'has_guest',
                                side_effect=exception.HypervisorUnavailable):
             self.attach()
             self.retry()
@@ -149,6 +153,41 @@ class StatusTest(test_attached_ports.TwoPortsBase):
             self.delete_port(self.neighbour)
         self.assertEqual(1, len(self.ledger()))
         self.assertIn(self.port['id'], self.path('ledger.jsonl.1').read_text())
+
+    def test_ledger_omits_an_accelerator_that_cyborg_hides(self):
+        self.neutron.rebind(self.port['id'], profile={'arq_uuid': 'hidden'})
+        self.refresh_cache()
+        self.restart_host()
+        with mock.patch('nova.accelerator.cyborg.get_client') as get_client:
+            listing = get_client.return_value._client.get.return_value
+            listing.json.return_value = {'arqs': []}
+            self.delete_port(self.port)
+        line, = map(jsonutils.loads, self.ledger())
+        self.assertNotIn('accelerator', line['released'])
+        self.assertEqual(1, len(self.logged('WARNING', 'request hidden')))
+
+    def test_backlog_does_not_rewrite_the_status_for_each_port(self):
+        self.kill_host()
+        for _ in range(40):
+            vif_records.write_json(
+                self.path('%s/%s.json' % (uuidutils.generate_uuid(),
+                                          uuidutils.generate_uuid())),
+                {'vif': None, 'proof': 'event'})
+        load = objects.Instance.get_by_uuid
+
+        def load_and_let_others_run(*args, **kwargs):
+            time.sleep(0.001)
+            return load(*args, **kwargs)
+
+        with mock.patch.object(
+            objects.Instance, 'get_by_uuid', load_and_let_others_run,
+        ), mock.patch.object(
+            vif_records, 'write_json', wraps=vif_records.write_json,
+        ) as write_json:
+            self.start_host('host1')
+            self.assertEqual({}, self.causes())
+        self.assertEqual(2, len(list(self.path('').glob('*/*.json'))))
+        self.assertLess(write_json.call_count, 10)
 
     def test_removal_shows_as_an_action_of_the_server(self):
         self.delete_port(self.port)

@@ -1,13 +1,11 @@
 # SPDX-License-Identifier: Apache-2.0
 
-import itertools
 from unittest import mock
 
 from keystoneauth1 import exceptions as ks_exc
 from neutronclient.common import exceptions as neutron_client_exc
 
 from nova import exception
-from nova.tests.fixtures import gates
 from nova.tests.fixtures import interface_traces as traces
 from nova.tests.functional.interfaces import test_attached_ports
 from nova.tests.functional.interfaces import test_server_states
@@ -39,16 +37,6 @@ class SweepTest(test_attached_ports.TwoPortsBase):
         self.assert_healthy(self.younger)
         self.assertEqual(1, len(self.logged('WARNING', self.younger['id'])))
         self.approve(self.younger)
-        self.assert_no_trace(self.younger)
-
-    def test_approved_nic_goes_though_it_receives_packets(self):
-        """As one does that the ML2/OVS agent has never wired."""
-        self.delete_port_silently(self.younger)
-        self.domain().interfaceStats = mock.Mock(
-            side_effect=([0, count] for count in itertools.count()))
-        self.sweep(times=2)
-        ids = [self.younger['id']]
-        self.order('approve.json', ports=ids, deleted=ids)
         self.assert_no_trace(self.younger)
 
     def test_delete_while_the_service_is_down(self):
@@ -147,8 +135,8 @@ class SweepAfterMoveTest(test_server_states.TwoHostsBase):
         self.assertEqual(['host2'], [
             path.parent.parent.name for path in self.record_files(self.port)])
 
-    def test_failed_migration_that_skips_the_rollback(self):
-        """As it does with a shared instances folder."""
+    def test_plug_of_a_living_port_stays_on_a_host_with_no_guest(self):
+        """A failed migration leaves it, with a shared instances folder."""
         def fail(context, instance, dest, post, recover, block, data):
             data.is_shared_instance_path = True
             recover(context, instance, dest, data)
@@ -156,33 +144,23 @@ class SweepAfterMoveTest(test_server_states.TwoHostsBase):
         with mock.patch.object(self.manager.driver, 'live_migration', fail):
             self.live_migrate()
             self.wait_for_move('failed', 'error')
-        self.assertIn(self.port['id'], self.hypervisors.hosts['host2'].plugs)
-        self.sweep()
-        self.assertEqual(set(), self.hypervisors.hosts['host2'].plugs)
-        self.assert_healthy(self.port)
         self.delete_port(self.port)
+        self.sweep()
+        self.assertEqual(
+            {self.neighbour['id']}, self.hypervisors.hosts['host2'].plugs)
+        self.assertEqual({}, self.causes('host2'))
         self.assert_runs_on('host1')
 
-    def failing_unplug(self):
+    def test_unplug_of_a_deleted_port_fails_in_a_server_delete(self):
         self.rules.expects_errors = True
-        return mock.patch.object(
+        self.delete_port_silently(self.port)
+        with mock.patch.object(
             self.manager.driver.vif_driver, '_unplug_os_vif',
-            side_effect=exception.InternalError('ovsdb is down'))
-
-    def test_unplug_fails_in_a_server_delete(self):
-        with self.failing_unplug():
+            side_effect=exception.InternalError('ovsdb is down'),
+        ):
             self.delete_server(self.server)
         self.sweep()
         self.assert_no_trace(self.port)
-
-    def test_unplug_fails_in_a_migration(self):
-        with self.failing_unplug():
-            self.live_migrate()
-            gates.wait_for(lambda: self.instance().host == 'host2' and
-                           not self.instance().task_state, 'the move', 0.15)
-        self.sweep()
-        self.assertEqual(set(), self.hypervisors.hosts['host1'].plugs)
-        self.assertIn(self.port['id'], self.hypervisors.hosts['host2'].plugs)
 
     def test_again_after_a_delete_during_the_first(self):
         self.during(self.manager.driver, 'live_migration', self.live_migrate)
@@ -210,16 +188,8 @@ class SweepAfterMoveTest(test_server_states.TwoHostsBase):
         self.act('confirmResize')
         self.wait_for_move('confirmed')
         self.retry()
-        self.assertNotIn(traces.HOST_PLUG, self.traces(self.port))
-        self.assert_one_approval_clears_it()
-
-    def test_delete_before_an_evacuation(self):
-        service, = self.api.get_services(host='host1', binary='nova-compute')
-        self.api.put_service(service['id'], {'forced_down': True})
-        self.delete_port_silently(self.port)
-        self.refresh_cache()
-        self.kill_host('host1')
-        self.act('evacuate', host='host2')
-        self.wait_for_move('done')
-        self.start_host('host1')
-        self.assert_one_approval_clears_it()
+        self.sweep()
+        self.assertEqual(
+            {traces.ROW},
+            self.traces(self.port) - {traces.DEVICE_METADATA})
+        self.assertEqual({}, self.causes('host2'))

@@ -34,6 +34,11 @@ class UndisturbedTest(base.InterfaceTestBase):
         self.assert_healthy(self.first)
         self.assertEqual([], self.neutron.events)
 
+    def test_detach_leaves_the_persistent_metadata_as_it_was(self):
+        self.detach(self.first)
+        self.retry()
+        self.assertEqual({traces.DOMAIN_METADATA}, self.traces(self.first))
+
     def test_detach_of_a_port_that_nova_made_sends_an_event(self):
         self.assertEqual(200, self.request_attach())
         port = self.neutron.newest_port

@@ -29,8 +29,7 @@ class OldZombieTest(base.InterfaceTestBase):
         self.refresh_cache()
         if reboot:
             self.act('reboot', 'ACTIVE', type='HARD')
-            # With no record, nothing would have unplugged it.
-            self.hypervisors.hosts['host1'].plugs.add(self.port['id'])
+            self.assertIn(traces.HOST_PLUG, self.traces(self.port))
         self.kill_host()
         shutil.rmtree(self.path(''))
         self.start_host('host1')
@@ -51,6 +50,36 @@ class OldZombieTest(base.InterfaceTestBase):
         self.make_zombie(reboot=True)
         self.assert_no_trace(self.port)
         self.assert_healthy(self.neighbour)
+
+    def test_first_roll_out_lists_the_zombies_and_no_bare_row(self):
+        ports = [self.neutron.add_port() for _ in range(6)]
+        self.boot(*ports)
+        zombies, long_gone = ports[1:3], ports[3:]
+        self.kill_host()
+        instance = self.instance()
+        for vif in instance.get_network_info()[3:]:
+            # What stock Nova's handler does with an event.
+            self.hypervisors.hosts['host1'].driver.detach_interface(
+                self.ctxt, instance, vif)
+        for port in ports[1:]:
+            self.delete_port_silently(port)
+        self.set_cache(ports[0])
+        self.switch().row_of(zombies[0]).update(tag=[], other_config={})
+        shutil.rmtree(self.path(''))
+        self.start_host('host1')
+
+        expected = {port['id']: 'unproven' for port in zombies}
+        self.start_sweep()
+        self.assertEqual(expected, self.causes())
+        self.assertEqual(4095, self.switch().row_of(zombies[0])['tag'])
+        self.act('suspend', 'SUSPENDED')
+        self.restart_host()
+        self.sweep(times=2)
+        self.assertEqual(expected, self.causes())
+        self.assertEqual(3, self.status()['sweep']['last']['ports'])
+        for port in long_gone:
+            self.assertIn(traces.ROW, self.traces(port))
+            self.assertEqual([], self.logged('WARNING', port['id']))
 
     def test_other_vif_type_needs_a_hard_reboot(self):
         self.make_zombie(**test_attached_ports.MACVTAP)

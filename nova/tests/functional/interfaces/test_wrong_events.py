@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 
+from unittest import mock
+
 from neutronclient.common import exceptions as neutron_client_exc
 
 from nova.tests.functional.interfaces import test_resources
@@ -54,6 +56,17 @@ class WrongEventTest(test_resources.ResourcesBase):
         self.report_deleted(self.port)
         self.delete_port_silently(self.port)
         self.retry(times=3)
+        self.assert_no_trace(self.port)
+
+    def test_one_sighting_by_a_sweep_does_not_withdraw_the_proof(self):
+        stale = self.neutron._ports[self.port['id']]
+        self.domain().refuses_unplug = True
+        self.delete_port(self.port)
+        with mock.patch.object(
+                self.neutron, 'list_ports', return_value={'ports': [stale]}):
+            self.start_sweep()
+        self.domain().refuses_unplug = False
+        self.sweep(times=2)
         self.assert_no_trace(self.port)
 
     def test_vf_is_kept_while_neutron_cannot_say(self):

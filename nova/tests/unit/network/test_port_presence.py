@@ -3,7 +3,9 @@
 import ddt
 import fixtures
 from keystoneauth1 import exceptions as ks_exc
+from keystoneauth1 import token_endpoint
 from neutronclient.common import exceptions as neutron_client_exc
+import requests
 
 from nova.network import port_presence
 from nova import test
@@ -43,3 +45,19 @@ class PortsTest(test.NoDBTestCase):
         self.assertEqual(batches, [
             len(call.kwargs['id'])
             for call in self.client.list_ports.call_args_list])
+
+
+class DeadlineTest(test.NoDBTestCase):
+
+    def test_request_that_times_out_is_not_repeated(self):
+        self.flags(endpoint_override='http://neutron.invalid', group='neutron')
+        self.useFixture(fixtures.MockPatch(
+            'nova.network.neutron._get_auth_plugin',
+            return_value=token_endpoint.Token('http://neutron.invalid', '-')))
+        send = self.useFixture(fixtures.MockPatch(
+            'requests.Session.request',
+            side_effect=requests.exceptions.ReadTimeout)).mock
+        self.assertRaises(
+            port_presence.NoAnswer, port_presence.Ports().exists, 'port')
+        self.assertEqual(
+            [20], [call.kwargs['timeout'] for call in send.call_args_list])

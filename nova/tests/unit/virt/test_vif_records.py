@@ -26,59 +26,48 @@ class VIFRecordsTest(test.NoDBTestCase):
         self.flags(state_path=str(self.state))
         self.folder = self.state / 'vifs' / 'host' / 'server'
         self.vif = fake_network_cache_model.new_vif({'id': 'port'})
-        self.records = self.load()
 
     def load(self):
-        records = vif_records.VIFRecords('host')
-        records.load()
-        return records
+        return vif_records.load('host')
+
+    def save(self, *key, **fields):
+        vif_records.save('host', key, vif_records.Record(*key, **fields))
 
     def write(self, content):
         self.folder.mkdir(parents=True)
         (self.folder / 'port.json').write_bytes(content)
 
-    def get(self):
-        return self.records.get('server', 'port')
-
     def test_record_survives_a_restart_until_it_is_dropped(self):
-        self.records.put('server', 'port', vif_json=jsonutils.dumps(self.vif),
-                         proof='event', stage='binding')
-        self.assertFalse(self.folder.exists())
-        self.records.save()
-        record, = self.load().all()
+        self.save('server', 'port', vif_json=jsonutils.dumps(self.vif),
+                  proof='event', stage='binding')
+        record, = self.load()
         self.assertEqual((self.vif, 'event', 'binding'),
                          (record.vif, record.proof, record.stage))
-        self.assertTrue(self.records.drop(self.get()))
-        self.records.save()
+        vif_records.save('host', record.key, None)
         self.assertFalse(self.folder.exists())
 
-    def test_record_that_has_changed_since_it_was_read_is_kept(self):
-        self.records.put('server', 'port')
-        old = self.get()
-        self.records.put('server', 'port', unplugged=False)
-        self.assertFalse(self.records.update(old, proof='approval'))
-        self.assertFalse(self.records.drop(old))
-        self.assertIsNone(self.get().proof)
+    def test_record_that_says_nothing_has_no_file(self):
+        self.save('server', 'port', proof='event')
+        self.save('server', 'port')
+        self.assertFalse(self.folder.exists())
 
     def test_each_instance_has_its_own_record_of_a_port(self):
-        self.records.put('former', 'port', proof='detach')
-        self.records.put('server', 'port')
-        self.records.save()
-        self.assertEqual({'former': 'detach', 'server': None}, {
-            record.instance_uuid: record.proof
-            for record in self.load().all()})
+        self.save('former', 'port', proof='detach')
+        self.save('server', 'port', proof='event')
+        self.assertEqual({'former': 'detach', 'server': 'event'}, {
+            record.instance_uuid: record.proof for record in self.load()})
 
     def test_any_tag_stays_inside_the_folder(self):
-        self.records.put('server', '../../x')
-        self.records.save()
+        self.save('server', '../../x', proof='event')
         path, = self.state.rglob('*.json')
         self.assertEqual(self.folder, path.parent)
-        self.assertIsNotNone(self.load().get('server', '../../x'))
+        record, = self.load()
+        self.assertEqual('../../x', record.port_id)
 
     @ddt.data('utf-8', 'utf-8-sig')
     def test_reads_version_1(self, encoding):
         self.write(VERSION_1.replace('\n', '\r\n').encode(encoding))
-        record, = self.load().all()
+        record, = self.load()
         self.assertIsNone(record.proof)
         self.assertEqual(1450, record.vif['network'].get_meta('mtu'))
 
@@ -90,17 +79,9 @@ class VIFRecordsTest(test.NoDBTestCase):
     )
     def test_bad_file_is_ignored_with_a_warning(self, content):
         self.write(content)
-        self.assertEqual([], self.load().all())
+        self.assertEqual([], self.load())
         self.assertIn('Ignoring the VIF record', self.stdlog.logger.output)
 
     def test_oversized_file_is_not_read(self):
         self.write(VERSION_1.encode() + b' ' * vif_records.MAX_FILE_SIZE)
-        self.assertEqual([], self.load().all())
-
-    def test_failed_save_is_made_up_for(self):
-        (self.state / 'vifs').write_text('not a directory')
-        self.records.put('server', 'port')
-        self.assertEqual(1, len(self.records.save()))
-        (self.state / 'vifs').unlink()
-        self.records.save()
-        self.assertEqual(1, len(self.load().all()))
+        self.assertEqual([], self.load())

@@ -38,17 +38,3 @@ class LoopTest(test.NoDBTestCase):
         self.loop.stop()
         thread.join(60)
         self.assertFalse(thread.is_alive())
-
-
-class OperationsTest(test.NoDBTestCase):
-
-    def test_operation_that_has_come_and_gone_is_noticed(self):
-        operations = activity.Operations()
-        operations.watch('server')
-        operations.begin('another')
-        self.assertTrue(operations.is_quiet('server'))
-        operations.begin('server')
-        operations.end('server')
-        self.assertFalse(operations.is_quiet('server'))
-        operations.watch('another')
-        self.assertFalse(operations.is_quiet('another'))

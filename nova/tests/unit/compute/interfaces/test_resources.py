@@ -5,6 +5,7 @@ from unittest import mock
 import fixtures
 from oslo_utils.fixture import uuidsentinel as uuids
 
+from nova.compute.interfaces import plan
 from nova.compute.interfaces import proof
 from nova.compute.interfaces import resources
 from nova import objects
@@ -44,7 +45,7 @@ class AcceleratorTest(test.NoDBTestCase):
         self.cyborg.delete.side_effect = lambda url, params: (
             self.arqs.remove(params['arqs']) or mock.DEFAULT)
         self.release()
-        self.release()
+        self.assertRaises(plan.OutOfReach, self.release)
         self.assertEqual(['flavor'], self.arqs)
         self.assertEqual({'CUSTOM_NIC': 1}, self.held)
         self.placement.put.assert_called_once()
