@@ -1,0 +1,81 @@
+# SPDX-License-Identifier: Apache-2.0
+
+"""Send a storm of network-vif-deleted events, and take the CPU time.
+
+    python -m tools.scale.storm RESULT_FILE EVENTS
+
+The time is that of nova-api, nova-compute and their database together, which
+run in this process, until the collector has finished. There are two storms.
+In the first, each event is of an attached port, so a full install does more
+than stock Nova: it removes what stock leaves. The second repeats the events,
+and neither has anything to remove.
+"""
+
+# First, as it chooses between eventlet and threads.
+import nova.tests.functional.interfaces  # noqa: F401
+
+import json
+import pathlib
+import sys
+import time
+import typing as ty
+
+import fixtures
+
+from nova.tests.fixtures import interface_traces as traces
+from nova.tests.functional.interfaces import base
+from tools import workers
+
+PORTS_PER_SERVER = 10
+#: Neutron sends what has gathered in two seconds as one request.
+BATCH = 50
+
+
+class Storm(base.InterfaceTestBase):
+
+    events = 0
+    figures: ty.Dict[str, float] = {}
+
+    def setUp(self) -> None:
+        # The monitors wrap the collector's methods, and would be timed too.
+        self.useFixture(fixtures.MockPatch(
+            'nova.tests.fixtures.interface_rules.RulesFixture._setUp'))
+        self.flags(cpu_allocation_ratio=1000, ram_allocation_ratio=1000,
+                   disk_allocation_ratio=1000)
+        super().setUp()
+        self.flags(instances=-1, cores=-1, ram=-1, group='quota')
+
+    def _time(self, name: str, events: ty.List[dict]) -> None:
+        began = time.process_time()
+        for start in range(0, len(events), BATCH):
+            self.send_events(*events[start:start + BATCH])
+        self.retry()
+        self.figures[name] = time.process_time() - began
+
+    def play(self) -> None:
+        ports = [self.neutron.add_port() for _ in range(self.events)]
+        for start in range(0, len(ports), PORTS_PER_SERVER):
+            self.boot(*ports[start:start + PORTS_PER_SERVER])
+        for port in ports:
+            self.neutron.delete_port(port['id'])
+        events, self.neutron.events = self.neutron.events, []
+
+        self._time('CPU seconds, attached ports', events)
+        self._time('CPU seconds, nothing to remove', events)
+
+        self.assertNotIn(traces.LIVE_XML, self.traces(ports[-1]))
+        if hasattr(self.manager, 'interfaces'):
+            counters = self.status()['counters']
+            self.assertEqual(self.events, counters['teardowns_finished'])
+
+
+def main(result_file: str, events: str) -> int:
+    Storm.events = int(events)
+    status = workers.run(Storm('play'))
+    pathlib.Path(result_file).write_text(json.dumps(Storm.figures))
+    return status
+
+
+if __name__ == '__main__':
+    arguments, sys.argv[1:] = sys.argv[1:], []
+    sys.exit(main(*arguments))
