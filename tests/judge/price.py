@@ -45,8 +45,8 @@ def _looks_around(record, request):
 
 def _comes_with(record, request, harm):
     """Tell whether the harm shows while the request runs, or as it ends."""
-    last_look = _looks_around(record, request)[-1]
-    return request['start'] < harm.time <= last_look['time']
+    return any(request['start'] < harm.time <= look['time']
+               for look in _looks_around(record, request))
 
 
 def _operations_on_a_cached_port(record, harm):
