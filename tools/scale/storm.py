@@ -5,10 +5,8 @@
     python -m tools.scale.storm RESULT_FILE EVENTS
 
 The time is that of nova-api, nova-compute and their database together, which
-run in this process, until the collector has finished. There are two storms.
-In the first, each event is of an attached port, so a full install does more
-than stock Nova: it removes what stock leaves. The second repeats the events,
-and neither has anything to remove.
+run in this process. The collector's clock stands still while the events are
+handled, so the clean-up of what stock Nova leaves can be timed by itself.
 """
 
 # First, as it chooses between eventlet and threads.
@@ -45,12 +43,9 @@ class Storm(base.InterfaceTestBase):
         super().setUp()
         self.flags(instances=-1, cores=-1, ram=-1, group='quota')
 
-    def _time(self, name: str, events: ty.List[dict]) -> None:
-        began = time.process_time()
+    def _send(self, events: ty.List[dict]) -> None:
         for start in range(0, len(events), BATCH):
-            self.send_events(*events[start:start + BATCH])
-        self.retry()
-        self.figures[name] = time.process_time() - began
+            self.post_events(events[start:start + BATCH])
 
     def play(self) -> None:
         ports = [self.neutron.add_port() for _ in range(self.events)]
@@ -60,8 +55,18 @@ class Storm(base.InterfaceTestBase):
             self.neutron.delete_port(port['id'])
         events, self.neutron.events = self.neutron.events, []
 
-        self._time('CPU seconds, attached ports', events)
-        self._time('CPU seconds, nothing to remove', events)
+        began = time.process_time()
+        self._send(events)
+        self.figures['CPU seconds, events'] = time.process_time() - began
+        self.retry()
+        self.figures['CPU seconds, with the clean-up'] = (
+            time.process_time() - began)
+
+        began = time.process_time()
+        self._send(events)
+        self.retry()
+        self.figures['CPU seconds, repeated events'] = (
+            time.process_time() - began)
 
         self.assertNotIn(traces.LIVE_XML, self.traces(ports[-1]))
         if hasattr(self.manager, 'interfaces'):

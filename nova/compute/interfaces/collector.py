@@ -59,6 +59,9 @@ class Collector:
         # False for a driver that cannot tell whether a guest has a NIC.
         self.is_enabled = False
 
+        # When the working thread will wake by itself, if it is at rest.
+        self._awaited_work: float | None = None
+
         # Only the working thread uses these.
         self._working = activity.Loop('port-collector', self._work)
         self._next_sweep = 0.0
@@ -90,12 +93,16 @@ class Collector:
             self._write()
 
     def wake(self) -> None:
-        """There may be work, or something to write."""
+        """Have both threads take a turn."""
         self._working.wake()
         self._writing.wake()
 
-    def wake_writer(self) -> None:
-        self._writing.wake()
+    def state_changed(self) -> None:
+        """Wake each thread that the change has given something to do."""
+        if self._state.next_work() != self._awaited_work:
+            self._working.wake()
+        if self._state.has_unsaved():
+            self._writing.wake()
 
     def may_look(self) -> bool:
         """Tell whether to look for the ports that no event has reported."""
@@ -109,6 +116,7 @@ class Collector:
 
         :returns: the seconds until there is more to do
         """
+        self._awaited_work = None
         self._sweep_if_due()
         with activity.swallow_errors():
             self._sweep.look_at_new_ports()
@@ -124,7 +132,8 @@ class Collector:
             self._state.end_visit(due, self._visitor.visit(due, settings))
 
         self._writing.wake()
-        return self._state.seconds_until_work()
+        self._awaited_work = moment = self._state.next_work()
+        return None if moment is None else moment - time.monotonic()
 
     def _read_settings(self) -> plan.Settings:
         limit = CONF.compute.orphaned_interface_limit
@@ -206,9 +215,11 @@ class Collector:
         if not self._writing.is_started:
             return 0
         # In the middle of a backlog, each visit would change the status again.
-        is_busy = self._state.seconds_until_work() == 0
+        now = time.monotonic()
+        next_work = self._state.next_work()
+        is_busy = next_work is not None and next_work <= now
         rest = activity.TICK if is_busy else self._status_rest
-        return max(self._status_taken_at + rest - time.monotonic(), 0)
+        return max(self._status_taken_at + rest - now, 0)
 
     def _write_status(self) -> None:
         pending = self._state.pending()

@@ -39,6 +39,9 @@ LOG = logging.getLogger(__name__)
 
 Proof = status.Proof
 
+# The name of the operation that is Nova's handling of a deleted port.
+EVENT = 'event'
+
 
 class InterfaceHooks:
 
@@ -84,11 +87,8 @@ class InterfaceHooks:
         if vif['type'] in vif_records.NOT_BOUND:
             return
         with vif_records.plug_lock(vif['id']):
-            is_pending = self._state.plugging(instance_uuid, vif)
-        if is_pending:
-            self._collector.wake()
-        else:
-            self._collector.wake_writer()
+            self._state.plugging(instance_uuid, vif)
+        self._collector.state_changed()
 
     @activity.swallow_errors()
     def unplugged(self, instance_uuid: str, vif: network_model.VIF) -> None:
@@ -110,19 +110,20 @@ class InterfaceHooks:
                     for each in arguments:
                         if isinstance(each, objects.Instance):
                             self._state.operation_began(each.uuid)
-                            at_end.callback(self._operation_ended, each.uuid)
+                            at_end.callback(self._ended, name, each.uuid)
             yield
 
     @activity.swallow_errors()
-    def _operation_ended(self, instance_uuid: str) -> None:
-        if self._state.operation_ended(instance_uuid):
-            self._collector.wake()
+    def _ended(self, name: str, instance_uuid: str) -> None:
+        delay = state.EVENT_DELAY if name == EVENT else 0
+        self._state.operation_ended(instance_uuid, delay)
+        self._collector.state_changed()
 
     @contextlib.contextmanager
     def handling_event(self, instance: objects.Instance,
                        port_id: str) -> Iterator[None]:
         """Surround Nova's handler of network-vif-deleted, which goes first."""
-        with self.operation('event', instance):
+        with self.operation(EVENT, instance):
             self._event_arrived(instance, port_id)
             yield
             self._end_plug_wait(instance, port_id)
@@ -133,7 +134,7 @@ class InterfaceHooks:
             self._state.event_arrived(
                 instance.uuid, port_id,
                 is_deleting=instance.task_state == task_states.DELETING)
-            self._collector.wake()
+            self._collector.state_changed()
 
     @contextlib.contextmanager
     def binding(self, context: nova_context.RequestContext,
@@ -161,7 +162,7 @@ class InterfaceHooks:
         elif self._collector.is_enabled:
             self._state.bound(
                 instance.uuid, vifs[0]['id'], look=self._collector.may_look())
-            self._collector.wake()
+            self._collector.state_changed()
 
     @contextlib.contextmanager
     def rechecking(self, instance: objects.Instance,
@@ -184,7 +185,7 @@ class InterfaceHooks:
                known: Proof) -> None:
         if self._collector.is_enabled:
             self._state.prove(instance.uuid, port_id, known)
-            self._collector.wake()
+            self._collector.state_changed()
 
     @activity.swallow_errors()
     def port_released(self, instance: objects.Instance, port_id: str,
@@ -196,7 +197,7 @@ class InterfaceHooks:
         record = self._state.get(instance.uuid, port_id)
         if record and plan.is_fully_released(record, bool(allocation)):
             self._state.released(record)
-        self._collector.wake_writer()
+        self._collector.state_changed()
 
     # What cannot wait for a visit
 

@@ -37,6 +37,9 @@ Record = vif_records.Record
 # Seconds between visits. A visit that leaves work undone triples the delay.
 FIRST_DELAY = 2
 LONGEST_DELAY = 3600
+# Seconds from an event to its visit. Events come in batches, and one visit
+# can then serve all those of an instance.
+EVENT_DELAY = 1
 # Seconds that Nova's own code gets to unplug a dead port, before we cut it
 # off. A willing guest needs less, and then there is nothing to do.
 UNPLUG_GRACE = 2
@@ -117,8 +120,8 @@ class State:
         self._example_vif: network_model.VIF | None = None
         self._unsaved: set[Key] = set()
         self._unsaved_vifs: set[Key] = set()
-        # Nova deletes a port that it made after its detach. That port's event
-        # needs no visit.
+        # An event of one of these ports needs no visit. It is a repeat, or
+        # Nova has deleted a port of its own after a detach.
         self._recently_released: collections.deque[str] = collections.deque(
             maxlen=1000)
 
@@ -229,11 +232,15 @@ class State:
         return self._last_sweep
 
     @_locked
-    def seconds_until_work(self) -> float | None:
+    def has_unsaved(self) -> bool:
+        return bool(self._unsaved)
+
+    @_locked
+    def next_work(self) -> float | None:
+        """Return the moment at which the first of the queues is due."""
         moments = [queue.next_moment()
                    for queue in (self._visits, self._looks, self._exposed)]
-        first = min((m for m in moments if m is not None), default=None)
-        return None if first is None else max(first - time.monotonic(), 0)
+        return min((m for m in moments if m is not None), default=None)
 
     # Nova's operations. Unlike a task state, these include an attach and a
     # detach. An operation never waits for the collector. Instead the collector
@@ -248,8 +255,8 @@ class State:
             self._watched = None
 
     @_locked
-    def operation_ended(self, instance_uuid: str) -> bool:
-        """Return whether the instance now needs a visit."""
+    def operation_ended(self, instance_uuid: str, delay: float = 0) -> None:
+        """:param delay: the seconds until its visit, if it needs one"""
         self._operations[instance_uuid] -= 1
         if not self._operations[instance_uuid]:
             del self._operations[instance_uuid]
@@ -258,11 +265,9 @@ class State:
         records = self.records_of(instance_uuid)
         for record in records:
             self._expose(record)
-        needs_visit = instance_uuid in self._departed or any(
-            record.is_pending or record.unplugged for record in records)
-        if needs_visit:
-            self._queue_visit(instance_uuid)
-        return needs_visit
+        if instance_uuid in self._departed or any(
+                record.is_pending or record.unplugged for record in records):
+            self._queue_visit(instance_uuid, delay)
 
     @_locked
     def watch(self, instance_uuid: str) -> None:
@@ -300,8 +305,7 @@ class State:
             self._looks.add((now, record.key), now + LOOK_AFTER)
 
     @_locked
-    def plugging(self, instance_uuid: str, vif: network_model.VIF) -> bool:
-        """Return whether the port that Nova plugs is a pending one."""
+    def plugging(self, instance_uuid: str, vif: network_model.VIF) -> None:
         record = dataclasses.replace(
             self._get_or_blank(instance_uuid, vif['id']),
             vif_json=jsonutils.dumps(vif), unplugged=False)
@@ -309,7 +313,6 @@ class State:
         self._note_example(vif)
         self._bare_rows.get(instance_uuid, set()).discard(vif['id'])
         self._expose(record)
-        return record.is_pending
 
     @_locked
     def unplugged(self, instance_uuid: str, port_id: str) -> None:
@@ -587,6 +590,11 @@ class State:
         return self.forget(record)
 
     @_locked
+    def teardown_finished(self, port_id: str) -> None:
+        self._recently_released.append(port_id)
+        self.count(status.Counter.TEARDOWNS_FINISHED)
+
+    @_locked
     def count(self, counter: status.Counter) -> None:
         self._counters[counter.value] += 1
 
@@ -637,11 +645,12 @@ class State:
             self._queue_visit(record.instance_uuid)
             self._expose(record)
 
-    def _queue_visit(self, instance_uuid: str) -> None:
+    def _queue_visit(self, instance_uuid: str, delay: float = 0) -> None:
         self._delays.pop(instance_uuid, None)
         # A visit to a busy instance can only say so. Most operations are over
         # by then, and their end brings the visit forward.
-        delay = FIRST_DELAY if instance_uuid in self._operations else 0
+        if instance_uuid in self._operations:
+            delay = FIRST_DELAY
         self._visits.add(instance_uuid, time.monotonic() + delay)
 
     def _expose(self, record: Record) -> None:

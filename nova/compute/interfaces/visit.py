@@ -224,7 +224,7 @@ class Visitor:
         LOG.info('Cleaned up after deleted port %s (proof: %s): %s',
                  dead.port_id, dead.proof.value, ', '.join(released),
                  instance=instance)
-        self._state.count(status.Counter.TEARDOWNS_FINISHED)
+        self._state.teardown_finished(dead.port_id)
         self._files.add_to_ledger(
             server=instance.uuid, port=dead.port_id, proof=dead.proof.value,
             released=released, **(progress.description or {}))

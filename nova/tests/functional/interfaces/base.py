@@ -265,6 +265,16 @@ class InterfaceTestBase(base.ServersTestBase):
         """Deliver these events, or else those that Neutron has queued."""
         if not events:
             events, self.neutron.events = self.neutron.events, []
+        self.post_events(events)
+        self.await_collectors()
+
+    def await_collectors(self):
+        """Let the second pass that they wait after an event's handler."""
+        self.threads.settle()
+        self.clock.now += 1
+        self.wake_collectors()
+
+    def post_events(self, events):
         if events:
             self.neutron_api.api_post(
                 '/os-server-external-events', {'events': list(events)},
