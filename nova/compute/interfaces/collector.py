@@ -50,7 +50,7 @@ class Collector:
         self._files = report.Files(host)
         self._sweep = sweep.Sweep(driver, state, ports, self._files)
         self._isolation = isolation.Isolation(
-            state, switch.Switch(lambda: driver.get_ovsdb()), ports)
+            state, switch.Switch(driver.get_ovsdb), ports)
         port_leftovers = leftovers.Leftovers(
             driver, network_api, rt, state,
             resources.Resources(rt.reportclient, ports, state))

@@ -52,9 +52,20 @@ class Isolation:
             return
         with activity.swallow_errors(functools.partial(self._retry, suspects)):
             in_switch = self._switch.guest_ports()
-            for record in suspects:
-                self._isolate(record, in_switch.get(record.key), settings)
-            self._outage.end()
+            # Neutron can fail for one port, which must not hold up the rest.
+            results = [
+                self._try_to_isolate(record, in_switch, settings)
+                for record in suspects]
+            if all(results):
+                self._outage.end()
+
+    def _try_to_isolate(self, record: vif_records.Record,
+                        in_switch: dict[vif_records.Key, virt_switch.Port],
+                        settings: plan.Settings) -> bool:
+        with activity.swallow_errors(functools.partial(self._retry, [record])):
+            self._isolate(record, in_switch.get(record.key), settings)
+            return True
+        return False
 
     def _is_suspect(self, record: vif_records.Record) -> bool:
         if record.unplugged or not record.may_be_dead:
@@ -90,7 +101,10 @@ class Isolation:
     def _remove(self, record: vif_records.Record,
                 port: virt_switch.Port) -> None:
         dead = proof.judge(self._ports, record.port_id, record.proof)
-        if dead and self._switch.remove(port):
+        if dead is None:
+            # That may be a lagging replica. Ask until the proof is withdrawn.
+            self._state.still_exposed(record, activity.TICK)
+        elif self._switch.remove(port):
             LOG.info('Took deleted port %s off its OVS bridge (proof: %s)',
                      record.port_id, dead.proof.value,
                      instance_uuid=record.instance_uuid)

@@ -77,11 +77,15 @@ class ProvenPortTest(IsolationBase):
         self.retry()
         self.assertEqual(DEAD_VLAN, self.vlan(self.port))
 
-    def test_wrong_event_cuts_nothing_off(self):
+    def test_only_while_neutron_lacks_the_port(self):
         self.threads.gate(self.domain(), 'detachDeviceFlags')
         self.report_deleted(self.port)
         self.retry()
         self.assertEqual(UNTAGGED, self.vlan(self.port))
+        # It was no wrong event after all, but a database replica that lagged.
+        self.delete_port_silently(self.port)
+        self.retry()
+        self.assertIsNone(self.vlan(self.port))
 
     def test_name_that_another_port_has_taken_meanwhile(self):
         """As a VF's representor does."""
