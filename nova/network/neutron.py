@@ -97,18 +97,25 @@ class MovingPortsClient:
             LOG.info('Port %s was deleted, and the move goes on without it',
                      port_id)
 
-    def update_port(self, port_id: str, body: dict) -> 'dict | None':
+    def update_port(
+        self, port_id: str, *args: object, **kwargs: object,
+    ) -> 'dict | None':
         with self._unless_deleted(port_id):
-            return self._client.update_port(port_id, body)
+            return self._client.update_port(port_id, *args, **kwargs)
         return None
 
-    def show_port_binding(self, port_id: str, host: str) -> dict:
+    def show_port_binding(
+        self, port_id: str, *args: object, **kwargs: object,
+    ) -> dict:
         with self._unless_deleted(port_id):
-            return self._client.show_port_binding(port_id, host)
+            return self._client.show_port_binding(port_id, *args, **kwargs)
         # As with an active binding, nothing is left to activate. The caller
         # would take a 404 to mean that no other port has a binding either.
         return {'binding': {'status': 'ACTIVE'}}
 
-    def activate_port_binding(self, port_id: str, host: str) -> None:
+    def activate_port_binding(
+        self, port_id: str, *args: object, **kwargs: object,
+    ) -> 'dict | None':
         with self._unless_deleted(port_id):
-            self._client.activate_port_binding(port_id, host)
+            return self._client.activate_port_binding(port_id, *args, **kwargs)
+        return None

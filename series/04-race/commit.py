@@ -8,6 +8,20 @@ NETWORK_API = 'nova/network/neutron.py'
 ATTACH = 'ComputeManager.attach_interface'
 DETACH = 'ComputeManager.detach_interface'
 HANDLER = 'ComputeManager._process_instance_vif_deleted_event'
+DISPATCHER = 'ComputeManager.external_instance_event'
+DEADLOCK = 'our code takes that lock too, which would deadlock'
+
+# A vendor may have renamed the port's lock, or made a fix of its own.
+CHECKS = (
+    e.Expect(MANAGER, ATTACH, e.Text('interface-%s-%s')),
+    e.Expect(MANAGER, DETACH, e.Text('interface-%s-%s')),
+    e.Expect(MANAGER, DISPATCHER,
+             e.Call('self._process_instance_vif_deleted_event')),
+    e.Forbid(MANAGER, DISPATCHER, e.Text('interface-'), DEADLOCK),
+    e.Forbid(MANAGER, DISPATCHER, e.Text('refresh_cache-'), DEADLOCK),
+    e.Forbid(MANAGER, HANDLER, e.Text('interface-'), DEADLOCK),
+    e.Forbid(MANAGER, HANDLER, e.Text('refresh_cache-'), DEADLOCK),
+)
 
 FIX = (
     e.Members(NETWORK_API, 'get_client', ('port_exists',)),
@@ -17,8 +31,6 @@ FIX = (
               ('_remove_deleted_vif', '_recheck_attached_port')),
 
     # The lock. The handler's own detach and cache write give way to ours.
-    e.Expect(MANAGER, ATTACH, e.Text('interface-%s-%s')),
-    e.Expect(MANAGER, DETACH, e.Text('interface-%s-%s')),
     e.Replace(
         MANAGER, HANDLER, """
         # This updates the stored cache. Our copy of it is never
@@ -75,8 +87,11 @@ CHANGED_TESTS = (
     )),
 )
 
-COMMIT = series.Commit(stable=True, edits=(*FIX, *CHANGED_TESTS), files=(
-    'nova/tests/functional/regressions/test_port_deleted_during_attach.py',
-    'nova/tests/unit/compute/test_deleted_ports.py',
-    'releasenotes/notes/deleted-port-race-8f3b61c2a7d9e054.yaml',
-))
+COMMIT = series.Commit(
+    stable=True,
+    edits=(*CHECKS, *FIX, *CHANGED_TESTS),
+    files=(
+        'nova/tests/functional/regressions/test_port_deleted_during_attach.py',
+        'nova/tests/unit/compute/test_deleted_ports.py',
+        'releasenotes/notes/deleted-port-race-8f3b61c2a7d9e054.yaml',
+    ))

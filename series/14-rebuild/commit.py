@@ -13,6 +13,8 @@ HOOKS = (
         """, after=e.Assign('current_neutron_ports')),
     e.AddArgument(NETWORK_API, 'API._build_vif_model', 'client=client',
                   to=e.Call('self._nw_info_build_network')),
+    e.Expect(NETWORK_API, 'API._nw_info_build_network', e.Call('get_client'),
+             known=('d9adac3a9d947716',)),
     e.AddParameter(NETWORK_API, 'API._nw_info_build_network', 'client=None'),
     e.Insert(NETWORK_API, 'API._nw_info_build_network',
              'neutron = batching.prefer(client, over=neutron)',

@@ -98,8 +98,14 @@ class EditsTest(base.TestCase):
             e.Insert('', 'A.two', 'new()', after=e.START),
             'y):\n', 'y):\n        new()\n')
         self.check(
-            e.Insert('', 'A.one', 'new()', after=e.END),
-            'return 1\n', 'return 1\n        new()\n')
+            e.Insert('', 'A.two', 'new()', after=e.END),
+            'go()\n        go()\n', 'go()\n        go()\n        new()\n')
+        self.assertRefuses('A.one never gets to its end', edited,
+                           e.Insert('', 'A.one', 'new()', after=e.END))
+
+    def test_insert_never_overwrites_an_attribute(self):
+        self.assertRefuses('sets self.x, which is taken', edited,
+                           e.Insert('', 'A.two', 'self.x = y', after=e.END))
 
     def test_insert_after_a_last_line_without_a_newline(self):
         self.assertEqual(
@@ -124,13 +130,18 @@ class EditsTest(base.TestCase):
             'def g():\n    it = f(1,\n           2)\n    g(it)\n'
             '    return it\n',
             edited(edit, 'def g():\n    return f(1,\n             2)\n'))
+        self.assertEqual(
+            'def g():\n    it = f()\n    g(it)\n    return it\n',
+            edited(edit, 'def g():\n    it = f()\n    return it\n'))
         self.assertRefuses('to return', edited, edit, 'def g():\n    f()\n')
         self.assertRefuses(
             'is taken', edited, edit, 'def g(it):\n    return f()\n')
 
     def test_decorate_goes_outermost_and_below_the_comment(self):
-        self.check(e.Decorate('', 'A.two', 'new'),
+        self.check(e.Decorate('', 'A.two', 'new', ('self', 'y')),
                    '    @second', '    @new\n    @second')
+        self.assertRefuses('A.two takes (self, y)', edited,
+                           e.Decorate('', 'A.two', 'new', ('self',)))
 
     def test_add_exception(self):
         edit = e.AddException('', '', 'OSError', beside='KeyError')
@@ -142,6 +153,25 @@ class EditsTest(base.TestCase):
             self.assertEqual(
                 f'try: pass\nexcept {after}: raise KeyError\n',
                 edited(edit, f'try: pass\nexcept {before}: raise KeyError\n'))
+        self.assertRefuses(
+            'could hide it', edited, edit,
+            'try: pass\nexcept KeyError: pass\nexcept OSError: raise\n')
+
+    def test_text_is_found_in_either_kind_of_string(self):
+        expect = e.Expect('', 'f', e.Text('lock-%s-%s'))
+        forbid = e.Forbid('', 'f', e.Text('lock-'), 'that is bad')
+        for text in ("def f(): 'lock-%s-%s' % x", "def f(): f'lock-{a}-{b}'",
+                     "@lock(f'lock-{a}-{b}')\ndef f(): pass"):
+            self.assertEqual(text, edited(expect, text))
+            self.assertRefuses('that is bad', edited, forbid, text)
+        self.assertRefuses('found 0', edited, expect, "def f(): f'lock-{a}'")
+
+    def test_replace_never_empties_a_block(self):
+        known = (fingerprints.of(ast.parse('g()').body[0]),)
+        self.assertRefuses(
+            'in f has a block to itself', edited,
+            e.Replace('', 'f', '', e.Call('g'), known),
+            'def f():\n    if x:\n        g()\n')
 
     def test_add_parameter_and_argument(self):
         self.check(e.AddParameter('', 'A.two', 'z=None'),
@@ -176,7 +206,7 @@ class EditsTest(base.TestCase):
                 f'our code in f needs {name},', edited,
                 e.Insert('', 'f', f'f({name})', after=e.Call('go')), text)
         self.assertRefuses('needs self.gone', edited, e.Insert(
-            '', 'A.one', 'new(self.x, self.two, self.gone)', after=e.END))
+            '', 'A.two', 'new(self.x, self.two, self.gone)', after=e.END))
 
     def test_import_never_takes_a_name_of_the_vendors(self):
         self.assertRefuses(

@@ -140,7 +140,8 @@ class ForksTest(base.TestCase):
 
     def test_change_is_kept_or_refused(self):
         dice = random.Random(0)
-        for path, hooks in self.edits_of((edits.Hook, edits.Expect)).items():
+        kinds = edits.Hook, edits.Expect, edits.Forbid
+        for path, hooks in self.edits_of(kinds).items():
             stock = source.Source(path, self.nova.read(path))
             patched = render.render_file(path, self.steps, self.nova.read)
             hooked = {hook.where for hook in hooks} - {''}

@@ -101,12 +101,24 @@ class RealNovaTest(base.TestCase):
         self.assertIn('with no manifest', self.vifguard('status'))
         self.assertTrue(merged == base.contents(self.root))
 
-    def test_force_never_splits_the_stable_part(self):
-        self.vifguard('apply', '--stable')
-        base.write(self.root, {
-            base.MANAGER: self.nova.read(base.MANAGER).decode() + '# Ours.\n'})
-        self.assertIn(
-            'still uses the fix', self.vifguard('revert', '--force', status=1))
+    def test_force_never_splits_the_fix(self):
+        self.vifguard('apply')
+        for paths in ([base.MANAGER, 'nova/network/neutron.py'],
+                      ['nova/conductor/manager.py']):
+            patched = {path: self.nova.read(path).decode() for path in paths}
+            base.write(self.root, {
+                path: text + '# Edited.\n' for path, text in patched.items()})
+            for command in ('apply', 'revert'):
+                self.assertIn('still uses the fix',
+                              self.vifguard(command, '--force', status=1))
+            base.write(self.root, patched)
+
+    def test_vendors_own_lock_around_the_handler_is_refused(self):
+        text = self.nova.read(base.MANAGER).decode()
+        handler = '    def _process_instance_vif_deleted_event('
+        base.write(self.root, {base.MANAGER: text.replace(
+            handler, f"    @locked('interface-%s-%s')\n{handler}")})
+        self.assertIn('would deadlock', self.vifguard('apply', status=1))
 
     def test_refusal_is_one_line_and_changes_nothing(self):
         text = self.nova.read(base.MANAGER).decode()

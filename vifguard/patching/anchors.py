@@ -19,8 +19,11 @@ class Anchor(abc.ABC):
     def find_all(self, file: source.Source, where: str) -> ty.List[ast.stmt]:
         """Return the innermost statement around each matching node."""
         found = []
+        scope = file.scope(where)
         pending: ty.List[ty.Tuple[ast.AST, ast.stmt]] = [
-            (node, node) for node in file.scope(where).body]
+            (node, node) for node in scope.body]
+        if not isinstance(scope, ast.Module):
+            pending += [(node, scope) for node in scope.decorator_list]
         while pending:
             node, statement = pending.pop()
             if self.matches(node):
@@ -67,7 +70,10 @@ class Assign(Anchor):
 
 @dataclasses.dataclass(frozen=True)
 class Text(Anchor):
-    """The statement that has this string."""
+    """The statement that has a string, or an f-string, that begins so.
+
+    In the value, %s stands for each field of an f-string.
+    """
 
     value: str
 
@@ -75,7 +81,11 @@ class Text(Anchor):
         return f'string {self.value!r}'
 
     def matches(self, node: ast.AST) -> bool:
-        return isinstance(node, ast.Constant) and node.value == self.value
+        parts = node.values if isinstance(node, ast.JoinedStr) else [node]
+        text = ''.join(
+            str(part.value) if isinstance(part, ast.Constant) else '%s'
+            for part in parts)
+        return text.startswith(self.value)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -20,8 +20,6 @@ from vifguard.patching import source
 from vifguard.patching import tree
 
 MANAGER = 'nova/compute/manager.py'
-#: The manager's stable part calls methods that it adds to this file.
-NETWORK_API = 'nova/network/neutron.py'
 #: What the stable part, which has no module, adds to the manager.
 STABLE_MARK = b'def _remove_deleted_vif('
 #: What the stable part of vifguard 3.0 added besides. No later one does.
@@ -87,16 +85,26 @@ def remainder(fix: plan.Plan, read: render.Reader) -> plan.Plan:
             f'without those patches, and then run "vifguard apply" or add '
             f'the ones that "vifguard export" now writes. If {manifest.PATH} '
             f'was lost, restore it, or install Nova again.')
-    services = fix.for_services()
     lacking: ty.List[series.Step] = []
-    is_there = False
-    for step, run in zip(reversed(fix.steps), reversed(services.steps)):
-        # A commit that has only tests goes with the one after it.
-        if run.files or run.edits:
-            is_there = _has_step(read, run)
-        if not is_there:
-            lacking.insert(0, step)
-    return dataclasses.replace(fix, steps=lacking)
+    # A commit that has only tests goes with the one after it.
+    group: ty.List[series.Step] = []
+    for step, run_by_services in zip(fix.steps, fix.for_services().steps):
+        group.append(step)
+        if run_by_services.files or run_by_services.edits:
+            if not _has_step(read, run_by_services):
+                lacking += group
+            group = []
+    return dataclasses.replace(fix, steps=lacking + group)
+
+
+def has_our_code(path: str, read: render.Reader, stock: render.Reader) -> bool:
+    """Tell whether a file has code of ours that it lacked before apply."""
+    if path == MANAGER and has_stable_part(read):
+        return not has_stable_part(stock)  # Of whatever version.
+    return any(
+        _has_edit(read, edit) and not _has_edit(stock, edit)
+        for step in series.steps(tree.NEWEST) for edit in step.edits
+        if isinstance(edit, (edits.Hook, edits.Members)) and edit.path == path)
 
 
 def is_current(fix: plan.Plan) -> bool:

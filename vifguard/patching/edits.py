@@ -67,7 +67,8 @@ class Members(Edit):
             # Our file imports from itself what Nova's file defines.
             if (getattr(node, 'module', None) != module and
                     needed.intersection(imports.targets([node]))):
-                yield ours.lines[node.lineno - 1].decode().strip()
+                lines = ours.lines[node.lineno - 1:source.last_line(node)]
+                yield b''.join(lines).decode()
 
     def apply(self, file: source.Source) -> bytes:
         ours = self._ours()
@@ -120,13 +121,51 @@ class Expect(Edit):
 
     where: str
     anchor: anchors.Anchor
+    #: If there are any, the statement must have one of these fingerprints.
+    known: ty.Tuple[str, ...] = ()
 
     def apply(self, file: source.Source) -> bytes:
-        self.anchor.find(file, self.where)
+        if self.known:
+            _find_known(file, self.where, self.anchor, self.known)
+        else:
+            self.anchor.find(file, self.where)
         return file.content
 
     def is_in(self, file: source.Source) -> bool:
         return bool(self.anchor.find_all(file, self.where))
+
+
+@dataclasses.dataclass(frozen=True)
+class Forbid(Edit):
+    """Change nothing, but refuse a Nova with which our code would clash."""
+
+    where: str
+    anchor: anchors.Anchor
+    reason: str
+
+    def apply(self, file: source.Source) -> bytes:
+        if not self.is_in(file):
+            raise source.Mismatch(
+                f'{self.path}: {self.where} has a {self.anchor}, and '
+                f'{self.reason}')
+        return file.content
+
+    def is_in(self, file: source.Source) -> bool:
+        return not self.anchor.find_all(file, self.where)
+
+
+def _find_known(
+    file: source.Source, where: str, anchor: anchors.Anchor,
+    known: ty.Collection[str],
+) -> ast.stmt:
+    node = anchor.find(file, where)
+    form = fingerprints.of(node)
+    if form not in known:
+        raise source.Mismatch(
+            f'{file.path}: the {anchor} in {where} differs from every form '
+            f'that vifguard knows (its fingerprint is {form}), and our code '
+            f'would take its place')
+    return node
 
 
 @dataclasses.dataclass(frozen=True)
@@ -166,6 +205,8 @@ class Insert(Hook):
     def __post_init__(self) -> None:
         if (self.before is None) == (self.after is None):
             raise TypeError('Insert takes either before or after')
+        if self.before is END:
+            raise TypeError('Insert can only go after END')
 
     def apply(self, file: source.Source) -> bytes:
         anchor = self.before or self.after
@@ -176,8 +217,13 @@ class Insert(Hook):
             node, after = scope.body[0], source.has_docstring(scope)
         else:
             node, after = scope.body[-1], True
+            if isinstance(node, (ast.Raise, ast.Return)):
+                raise source.Mismatch(
+                    f'{self.path}: {self.where} never gets to its end, where '
+                    f'our code would go')
         at = source.last_line(node) if after else file.first_line(node)
         self._require_names(file, at)
+        names.require_own_attributes(file, self.where, self.parsed())
         return file.splice(at, at, file.format(self.code, file.indent(node)))
 
 
@@ -230,6 +276,9 @@ class BeforeReturn(Hook):
         node = self.of.find(file, self.where)
         start, end = node.lineno - 1, source.last_line(node)
         indent = file.indent(node)
+        if source.name_of(node) == self.name:  # A vendor has done the rest.
+            self._require_names(file, end)
+            return file.splice(end, end, file.format(self.code, indent))
         if not isinstance(node, ast.Return):
             raise source.Mismatch(
                 f'{self.path}: expected {self.where} to return its {self.of}')
@@ -265,13 +314,14 @@ class Replace(Hook):
         return super().parsed() if self.code else ast.Pass()
 
     def apply(self, file: source.Source) -> bytes:
-        node = self.old.find(file, self.where)
-        form = fingerprints.of(node)
-        if form not in self.known:
+        node = _find_known(file, self.where, self.old, self.known)
+        if not self.code and any(
+            value == [node] for parent in ast.walk(file.scope(self.where))
+            for _, value in ast.iter_fields(parent)
+        ):
             raise source.Mismatch(
-                f'{self.path}: the {self.old} in {self.where} differs from '
-                f'every form that vifguard knows (its fingerprint is {form}), '
-                f'and our code would replace it')
+                f'{self.path}: the {self.old} in {self.where} has a block to '
+                f'itself, and our code would take its place')
         start = node.lineno - 1
         self._require_names(file, start)
         return file.splice(start, source.last_line(node),
@@ -294,9 +344,19 @@ class _Expression(Hook):
 class Decorate(_Expression):
     """Give a function a new outermost decorator."""
 
+    #: Those that the decorator passes on. The function may have no others.
+    parameters: ty.Tuple[str, ...]
+
     def apply(self, file: source.Source) -> bytes:
-        node = file.definition(self.where)
-        at = [*node.decorator_list, node][0].lineno - 1
+        node = ty.cast(ast.FunctionDef, file.definition(self.where))
+        found = tuple(each.arg for each in ast.walk(node.args)
+                      if isinstance(each, ast.arg))
+        if found != self.parameters:
+            raise source.Mismatch(
+                f'{self.path}: {self.where} takes ({", ".join(found)}), and '
+                f'our decorator passes ({", ".join(self.parameters)})')
+        lines = [node.lineno, *(each.lineno for each in node.decorator_list)]
+        at = min(lines) - 1
         self._require_names(file, 0)
         return file.splice(
             at, at, file.format(f'@{self.code}', file.indent(node)))
@@ -360,6 +420,14 @@ class AddException(_Expression):
         self._require_names(file, listed.lineno - 1)
         if self.is_in(file):
             return file.content
+        if any(
+            listed in ast.walk(handler)
+            for node in ast.walk(file.scope(self.where))
+            if isinstance(node, ast.Try) for handler in node.handlers[:-1]
+        ):
+            raise source.Mismatch(
+                f'{self.path}: catching {self.code} in {self.where} could '
+                f'hide it from a later "except"')
         if isinstance(parent, ast.ExceptHandler):
             both = f'({self.beside}, {self.code})'
             return _replace_expression(file, listed, both.encode())

@@ -84,14 +84,17 @@ class Installation:
             (path, transaction.Change(path, content))
             for path, content in files.items())
 
-        def order(change: transaction.Change) -> ty.Tuple[int, bool, str]:
+        def order(change: transaction.Change) -> ty.Tuple[int, str]:
             # A module arrives before the hooks that import it and leaves
             # after them. The manager's hooks set everything in motion, so
             # they are last in and first out.
-            manager = change.path == carried.MANAGER
             if self.stock(change.path) is None:
-                return 0 if change.path in files else 2, False, change.path
-            return 1, manager == bool(files), change.path
+                rank = 0 if change.path in files else 4
+            elif change.path == carried.MANAGER:
+                rank = 3 if files else 1
+            else:
+                rank = 2
+            return rank, change.path
 
         return sorted(
             (change for change in wanted.values()
@@ -147,9 +150,10 @@ class Installation:
         rest = {
             other: entry for other, entry in self.entries.items()
             if other not in kept}
-        if path == carried.MANAGER and carried.NETWORK_API in rest and (
-            carried.has_stable_part(self.nova.read) and
-            not carried.has_stable_part(self.stock)
+        # An upgrade replaces all of Nova's own files, and an edit only some.
+        was_edited = any(entry.original is not None for entry in rest.values())
+        if was_edited and carried.has_our_code(
+            path, self.nova.read, self.stock,
         ):
             return True
         modules = {
@@ -217,7 +221,7 @@ def apply(fix: plan.Plan, force: bool = False) -> bool:
         changed for its new originals.
     """
     with _writing(fix.nova) as installation:
-        replaced = force and installation.forget_replaced()
+        replaced = installation.forget_replaced() if force else []
         if installation.carries(fix):
             return False
         remainder = installation.remainder(fix)

@@ -70,20 +70,25 @@ def needed_by(member: ast.stmt) -> ty.Set[str]:
         name for name in read_by(member) if name.partition('.')[0] not in own}
 
 
-def _visible_at(file: source.Source, line: int) -> ty.Set[str]:
-    """Return the names that a statement at this line, from 0, can read."""
+def _functions_around(node: ast.AST, line: int) -> ty.Iterator[ast.AST]:
+    """Yield the functions that hold a line, from 1, the outermost first."""
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, (ast.stmt, ast.ExceptHandler)) and (
+            child.lineno <= line <= ty.cast(int, child.end_lineno)
+        ):
+            if isinstance(child, _FUNCTIONS):
+                yield child
+            yield from _functions_around(child, line)
+
+
+def _visible_after(file: source.Source, line: int) -> ty.Set[str]:
+    """Return the names that new code can read after a line, from 1."""
     visible = {*vars(builtins), *bound_in(file.module)}
-    scope: ast.AST = file.module
-    while inner := [
-        node for node in ast.iter_child_nodes(scope)
-        if isinstance(node, (ast.stmt, ast.ExceptHandler)) and
-        node.lineno <= line < ty.cast(int, node.end_lineno) + 1
-    ]:
-        scope = inner[0]
-        if isinstance(scope, _FUNCTIONS):
-            local = bound_in(scope)
-            visible -= set(local)
-            visible |= {name for name in local if local[name] <= line}
+    for function in _functions_around(file.module, line):
+        # A local name hides an outer one, even before it is assigned.
+        local = bound_in(function)
+        visible -= set(local)
+        visible |= {name for name in local if local[name] <= line}
     return visible
 
 
@@ -103,18 +108,34 @@ def require(
     file: source.Source, where: str, line: int, needed: ty.Iterable[str],
     given: ty.Collection[str] = (),
 ) -> None:
-    """Refuse unless code at this line can read these dotted names.
+    """Refuse unless code after so many lines can read these dotted names.
 
     :param given: names, and attributes of self, that come with that code
     """
-    visible = _visible_at(file, line).union(given)
+    visible = _visible_after(file, line).union(given)
     attributes = _attributes_of_self(file, where).union(given)
     # A test inherits much more than it uses.
     is_test = file.path.startswith('nova/tests/')
     for name in sorted(needed):
         first, *rest = name.replace('()', '').split('.')
-        is_attribute = first == 'self' and rest and not is_test
-        if first not in visible or is_attribute and rest[0] not in attributes:
+        if first == 'self' and rest and not is_test:
+            is_defined = first in visible and rest[0] in attributes
+        else:
+            is_defined = first in visible
+        if not is_defined:
             raise source.Mismatch(
                 f'{file.path}: our code in {where or "the module"} needs '
                 f'{name}, which is not defined there')
+
+
+def require_own_attributes(
+    file: source.Source, where: str, code: ast.AST,
+) -> None:
+    """Refuse code that would overwrite an attribute that the class has."""
+    for node in ast.walk(code):
+        if (isinstance(node, ast.Attribute) and
+                isinstance(node.ctx, ast.Store) and
+                node.attr in _attributes_of_self(file, where)):
+            raise source.Mismatch(
+                f'{file.path}: our code in {where} sets self.{node.attr}, '
+                f'which is taken there')

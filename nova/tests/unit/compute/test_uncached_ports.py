@@ -141,6 +141,7 @@ class UncachedPortTest(test.NoDBTestCase):
     def test_nic_stays_if_a_detach_would_be_refused_by_now(self, state):
         self.give_guest_a_nic()
         self.stored.update(state)
+        warning = self.patch(manager.LOG, 'warning')
         self.handle_event()
         self.assert_left_alone()
-        self.assertIn('The guest keeps the NIC', self.stdlog.logger.output)
+        self.assertIn('The guest keeps the NIC', warning.call_args[0][0])
