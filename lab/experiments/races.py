@@ -57,9 +57,10 @@ class Race:
         """Tell whether nothing could have told the attach of the delete.
 
         Such a delete began before the bind, so Neutron sent no event, and it
-        was committed after the recheck, which therefore found the port.
+        was committed after the recheck, which therefore found the port. The
+        answer may still be 404, since nova-api reads the port once more.
         """
-        return self.status == 200 and self.recheck == 200 and not self.event
+        return self.recheck == 200 and not self.event
 
 
 def _note_answer(race: Race, answer: ty.Any) -> None:

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 
 from concurrent import futures
+import contextlib
 import threading
 import time
 
@@ -125,19 +126,15 @@ class DeletedPortsTest(base.BaseV2ComputeAdminTest):
             return not any(
                 port['mac_address'] in view for view in self._views().values())
 
-        try:
+        with contextlib.suppress(exceptions.NotFound):
             attach.result()
-        except exceptions.NotFound:
-            pass
-        else:
-            # Neutron sends no event for a delete that began before the bind.
-            # If that delete also outlasts the attach, only a sweep can find
-            # the NIC. Where there is none, the user detaches it.
-            if not (CONF.vifguard.sweep_interval or test_utils.call_until_true(
-                has_left, EVENT_SECONDS, CONF.compute.build_interval,
-            )):
-                self.interfaces_client.delete_interface(
-                    self.server_id, port['id'])
+        # Neutron sends no event for a delete that began before the bind. If
+        # that delete also outlasts the recheck, only a sweep can find the NIC.
+        # Where there is none, the user has to detach it.
+        if not (CONF.vifguard.sweep_interval or test_utils.call_until_true(
+            has_left, EVENT_SECONDS, CONF.compute.build_interval,
+        )):
+            self.interfaces_client.delete_interface(self.server_id, port['id'])
         self._assert_has_only(*kept)
 
     @decorators.idempotent_id('5b0e6f0c-7a53-4c0b-9d0e-3f6a1c2e8b41')
