@@ -254,7 +254,7 @@ class ServerTestCase(TestCase):
     def assert_works(self, port):
         if not cloud.answers_ping(port):
             self.fail(f'no ping from {port.id}. The console ends with:\n'
-                      f'{traces.console(self.server)[-4000:]}')
+                      f'{util.tail(traces.console(self.server))}')
 
         def missing():
             return traces.HEALTHY - set(traces.left(self.server, port))

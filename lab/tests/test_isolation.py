@@ -3,7 +3,6 @@
 """A NIC that ML2/OVS's agent never wired hears other projects' frames."""
 
 from concurrent import futures
-import contextlib
 
 from lab.harness import cloud
 from lab.harness import database
@@ -11,6 +10,7 @@ from lab.harness import gates
 from lab.harness import neighbour
 from lab.harness import operator
 from lab.harness import traces
+from lab.runtime import bringup
 from lab.runtime import hosts
 from lab.runtime import services
 from lab.tests import base
@@ -152,33 +152,38 @@ class NoProofOnOvsTest(IsolationTestCase):
         self.assert_cut_off_by_the_next_sweep(zombie)
         self.assert_gone_once_approved(zombie)
 
-    @contextlib.contextmanager
-    def _lost_before_it_is_wired(self, agent_looks):
-        """Yield a living port that a restore takes for the block's length."""
+    def _attach_unwired(self):
+        """Return a new port, and a dump of Neutron from before it."""
         older = database.dump_neutron()
         port = self.create_port()
-        with contextlib.ExitStack() as agent:
-            agent.enter_context(gates.frozen('neutron-ovs'))
-            self.assertEqual(200, self.cloud.attach(self.server, port))
-            self.wait_for_the_look_after_attach(port)
-            with database.neutron_restored(older):
-                if agent_looks:
-                    agent.close()
-                    self.wait_for_the_agent_to_give_up(port)
-                self.assert_exposed(port)
-                yield port
+        self.assertEqual(200, self.cloud.attach(self.server, port))
+        self.wait_for_the_look_after_attach(port)
+        return port, older
 
     def test_living_port_works_again(self):
-        with self._lost_before_it_is_wired(agent_looks=False) as port:
-            self.assert_cut_off_by_the_next_sweep(port)
+        """Neutron loses a port for a while, before a slow agent wires it."""
+        with gates.frozen('neutron-ovs'):
+            port, older = self._attach_unwired()
+            with database.neutron_restored(older):
+                self.assert_exposed(port)
+                self.assert_cut_off_by_the_next_sweep(port)
 
         self.assert_works(port)
         self.assert_cut_off(port)
 
-    def test_living_port_works_again_although_the_agent_gave_up(self):
-        with self._lost_before_it_is_wired(agent_looks=True) as port:
+    def test_living_port_that_the_agent_gave_up_on(self):
+        """Cut off or not, it is wired only when the agent next hears of it."""
+        self.addCleanup(bringup.converge)
+        agent, = services.named('neutron-ovs')
+        agent.stop()
+        port, older = self._attach_unwired()
+        with database.neutron_restored(older):
+            services.restart(agent.name)
+            self.wait_for_the_agent_to_give_up(port)
+            self.assert_exposed(port)
             self.assert_cut_off_by_the_next_sweep(port)
-        base.wait_for_sweeps(HOST, 0)
+
+        self.cloud.admin.network.update_port(port.id, description='back')
 
         self.assert_works(port)
         self.assert_cut_off(port)

@@ -13,6 +13,13 @@ from lab.tests.two_hosts import base
 class MoveOnOvsTest(test_isolation.DeafGuestTestCase, base.MoveTestCase):
     """The server moves to the first host, where the other project is."""
 
+    # A live migration goes on only once Nova has stopped asking the guest. By
+    # default that is before its wait for the plugs ends, and so it must be
+    # with the lab's shorter wait.
+    NOVA = {
+        'sweep': server_base.ON_REQUEST,
+        'options': {'nova-compute': ['libvirt.device_detach_attempts=1']}}
+
     def setUp(self):
         super().setUp()
         self.port = self.create_port()
