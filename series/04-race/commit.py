@@ -52,7 +52,7 @@ FIX = (
                    beside='exception.Invalid'),
 )
 
-# Nova's own tests of the handler. series/04-race/message.txt says why.
+# Nova's own tests of the handler. message.txt says why they change.
 TESTS = 'nova/tests/unit/compute/test_compute_mgr.py'
 REMOVES = 'ComputeManagerUnitTestCase.test_process_instance_vif_deleted_event'
 CANNOT_DETACH = REMOVES + '_not_implemented_error'
