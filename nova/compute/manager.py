@@ -159,18 +159,18 @@ def handles_deleted_ports_last(
         events: 'list[objects.InstanceExternalEvent]',
     ) -> None:
         deletes = [e for e in events if e.name == 'network-vif-deleted']
-        others = [e for e in events if e.name != 'network-vif-deleted']
-        # A network-changed event refreshes the instance that it is given, and
-        # would drop the VIF that a delete still needs. Give it a copy.
+        # Only a refresh of the same instance comes later still. Before the
+        # delete, it would drop the VIF that the delete needs.
         with_deletes = {event.instance_uuid for event in deletes}
-        for_others = [
-            instance.obj_clone() if instance.uuid in with_deletes else instance
-            for instance in instances]
+        refreshes = [e for e in events if e.name == 'network-changed' and
+                     e.instance_uuid in with_deletes]
+        put_off = deletes + refreshes
+        others = [event for event in events if event not in put_off]
 
         try:
-            function(self, context, for_others, others)
+            function(self, context, instances, others)
         finally:
-            for event in deletes:
+            for event in put_off:
                 try:
                     function(self, context, instances, [event])
                 except Exception:

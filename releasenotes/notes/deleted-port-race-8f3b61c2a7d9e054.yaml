@@ -8,7 +8,8 @@ fixes:
     follows the usual ``instance.interface_attach.end`` notification, and
     becomes a timeout if the guest is very slow to release the NIC.
 
-    As for any deleted port, the removal is not retried, and the port's PCI
-    device and placement allocation stay with the instance. A delete that ends
-    after the attach, and for which Neutron sends no event, still leaves its
-    NIC. Detaching a port before deleting it remains the supported order.
+    As for any deleted port, the removal is not retried, and the port's
+    database record, device metadata, PCI device and placement allocation stay
+    with the instance. A delete that ends after the attach, and for which
+    Neutron sends no event, still leaves its NIC. Detaching a port before
+    deleting it remains the supported order.

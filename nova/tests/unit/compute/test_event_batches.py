@@ -32,7 +32,8 @@ class EventBatchTest(test.NoDBTestCase):
         self.refresh = self.patch(
             self.compute.network_api, 'get_instance_nw_info')
         self.patch(manager.compute_utils, 'refresh_info_cache_for_instance')
-        self.patch(manager.neutron, 'update_instance_cache_with_nw_info')
+        self.save = self.patch(
+            manager.neutron, 'update_instance_cache_with_nw_info')
 
     def patch(self, owner, name):
         return self.useFixture(fixtures.MockPatchObject(owner, name)).mock
@@ -58,11 +59,18 @@ class EventBatchTest(test.NoDBTestCase):
         self.handle((DELETED, uuids.first), (DELETED, uuids.second))
         self.assertEqual([uuids.first, uuids.second], self.detached())
 
-    def test_failed_refresh_does_not_drop_a_delete(self):
-        self.refresh.side_effect = test.TestingException
+    def test_other_failed_event_does_not_drop_a_delete(self):
+        self.plugged.side_effect = test.TestingException
         self.assertRaises(test.TestingException, self.handle,
-                          (CHANGED, uuids.second), (DELETED, uuids.first))
+                          (PLUGGED, uuids.second), (DELETED, uuids.first))
         self.assertEqual([uuids.first], self.detached())
+
+    def test_delete_does_not_overwrite_a_refresh(self):
+        writers = []
+        self.refresh.side_effect = lambda *a, **kw: writers.append(CHANGED)
+        self.save.side_effect = lambda *a, **kw: writers.append(DELETED)
+        self.handle((CHANGED, uuids.second), (DELETED, uuids.first))
+        self.assertEqual([DELETED, CHANGED], writers)
 
     def test_refresh_does_not_hide_the_vif_from_a_delete(self):
         def drop_every_vif(ctxt, instance, refresh_vif_id):
