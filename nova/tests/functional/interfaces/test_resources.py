@@ -130,6 +130,7 @@ class AllocationTest(ResourcesBase):
         finish = self.hold_attach(self.qos_port(7), self.threads.gate(
             self.manager.network_api, 'allocate_for_instance'))
         self.delete_port(self.port)
+        self.retry(times=3)
         self.assertEqual(200, finish())
         self.assert_comes_to(107)
 
@@ -407,6 +408,7 @@ class PCITest(ResourcesBase):
         finish = self.hold_attach(new, self.threads.gate(
             self.manager.network_api, 'allocate_for_instance'))
         self.delete_port(port)
+        self.retry()
         self.assertEqual(200, finish())
         self.assert_no_trace(port)
         self.assert_healthy(new)

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 
+import os
 import time
 from unittest import mock
 
@@ -10,7 +11,6 @@ from oslo_utils import uuidutils
 from nova import exception
 from nova import objects
 from nova.tests.functional.interfaces import test_attached_ports
-from nova.virt import vif_records
 
 
 class StatusTest(test_attached_ports.TwoPortsBase):
@@ -169,10 +169,10 @@ class StatusTest(test_attached_ports.TwoPortsBase):
     def test_backlog_does_not_rewrite_the_status_for_each_port(self):
         self.kill_host()
         for _ in range(40):
-            vif_records.write_json(
-                self.path('%s/%s.json' % (uuidutils.generate_uuid(),
-                                          uuidutils.generate_uuid())),
-                {'vif': None, 'proof': 'event'})
+            folder = self.path(uuidutils.generate_uuid())
+            folder.mkdir()
+            (folder / (uuidutils.generate_uuid() + '.json')).write_text(
+                '{"version": 1, "vif": null, "proof": "event"}')
         load = objects.Instance.get_by_uuid
 
         def load_and_let_others_run(*args, **kwargs):
@@ -181,13 +181,11 @@ class StatusTest(test_attached_ports.TwoPortsBase):
 
         with mock.patch.object(
             objects.Instance, 'get_by_uuid', load_and_let_others_run,
-        ), mock.patch.object(
-            vif_records, 'write_json', wraps=vif_records.write_json,
-        ) as write_json:
+        ), mock.patch.object(os, 'replace', wraps=os.replace) as replace:
             self.start_host('host1')
             self.assertEqual({}, self.causes())
         self.assertEqual(2, len(list(self.path('').glob('*/*.json'))))
-        self.assertLess(write_json.call_count, 10)
+        self.assertLess(replace.call_count, 10)
 
     def test_removal_shows_as_an_action_of_the_server(self):
         self.delete_port(self.port)
