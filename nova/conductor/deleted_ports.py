@@ -47,6 +47,8 @@ def _forget(ports: port_presence.Ports, instance: objects.Instance,
             port_id: str) -> None:
     if not _can_forget(instance, port_id):
         return
+    # One request for each port is enough: few events get this far, and only
+    # a 404 for the port itself says that it is gone.
     dead = proof.judge(ports, port_id, proof.Proof.EVENT)
     if not dead:
         return

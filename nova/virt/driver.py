@@ -13,7 +13,7 @@ class VIFListener(ty.Protocol):
     """What a driver tells about the VIFs on its host."""
 
     def plugging(self, instance_uuid: str, vif: network_model.VIF) -> None:
-        """The driver is about to plug the VIF."""
+        """The driver is about to plug the VIF. It may say so again after."""
 
     def unplugged(self, instance_uuid: str, vif: network_model.VIF) -> None:
         """The driver has unplugged the VIF."""

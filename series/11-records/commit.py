@@ -19,9 +19,13 @@ COMMIT = series.Commit(edits=(
     e.Members(BASE_DRIVER, 'ComputeDriver.get_vif_from_guest', CONTRACT),
 
     e.Members(VIF_DRIVER, 'LibvirtGenericVIFDriver.__init__',
-              ('listener', '_report_plugging', '_report_unplugged')),
+              ('listener', '_report_plugging', '_report_plugged',
+               '_report_unplugged')),
     e.Insert(VIF_DRIVER, PLUG, 'self._report_plugging(instance, vif)',
              before=e.START),
+    # Again, since an unplug that overlaps this plug reports in between.
+    e.Insert(VIF_DRIVER, PLUG, 'self._report_plugged(instance, vif)',
+             after=e.Call('self._plug_os_vif')),
     e.Insert(VIF_DRIVER, UNPLUG, 'self._report_unplugged(instance, vif)',
              after=e.Call('self._unplug_os_vif')),
     e.Insert(VIF_DRIVER, UNPLUG, 'self._report_unplugged(instance, vif)',

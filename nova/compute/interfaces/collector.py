@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: Apache-2.0
 
-"""The collector's two threads, and what each does in one turn.
+"""The collector's three threads, and what each does in one turn.
 
-One does all the work. The other only writes the records and the status, so
-that neither a hung service nor a hung disk stops the other.
+One sweeps and visits. One cuts dead ports off, and calls no hypervisor, so
+that a hung guest cannot keep another's port on the network. One writes the
+records and the status, so that a hung service and a hung disk stay apart.
 """
 
 from __future__ import annotations
@@ -59,8 +60,11 @@ class Collector:
         # False for a driver that cannot tell whether a guest has a NIC.
         self.is_enabled = False
 
-        # When the working thread will wake by itself, if it is at rest.
-        self._awaited_work: float | None = None
+        # When each thread will wake by itself, if it is at rest.
+        self._awaited_visit: float | None = None
+        self._awaited_check: float | None = None
+
+        self._checking = activity.Loop('port-isolator', self._check)
 
         # Only the working thread uses these.
         self._working = activity.Loop('port-collector', self._work)
@@ -85,22 +89,27 @@ class Collector:
         self._writing.start()
         if self.is_enabled:
             self._working.start()
+            self._checking.start()
 
     def stop(self) -> None:
         self._working.stop()
+        self._checking.stop()
         if self._writing.is_started:
             self._writing.stop()
             self._write()
 
     def wake(self) -> None:
-        """Have both threads take a turn."""
+        """Have each thread take a turn."""
+        self._checking.wake()
         self._working.wake()
         self._writing.wake()
 
     def state_changed(self) -> None:
         """Wake each thread that the change has given something to do."""
-        if self._state.next_work() != self._awaited_work:
+        if self._state.next_visit() != self._awaited_visit:
             self._working.wake()
+        if self._state.next_check() != self._awaited_check:
+            self._checking.wake()
         if self._state.has_unsaved():
             self._writing.wake()
 
@@ -116,24 +125,25 @@ class Collector:
 
         :returns: the seconds until there is more to do
         """
-        self._awaited_work = None
+        self._awaited_visit = None
         self._sweep_if_due()
-        with activity.swallow_errors():
-            self._sweep.look_at_new_ports()
 
         settings = self._read_settings()
         if settings != self._settings:
             self._settings = settings
             self._state.settings_changed()
-        self._isolation.run(self._state.take_exposed(), settings)
 
         due = self._state.begin_visit()
         if due:
             self._state.end_visit(due, self._visitor.visit(due, settings))
 
+        self._awaited_visit = self._state.next_visit()
+        return self._end_turn(self._awaited_visit)
+
+    def _end_turn(self, next_turn: float | None) -> float | None:
+        self.state_changed()
         self._writing.wake()
-        self._awaited_work = moment = self._state.next_work()
-        return None if moment is None else moment - time.monotonic()
+        return None if next_turn is None else next_turn - time.monotonic()
 
     def _read_settings(self) -> plan.Settings:
         limit = CONF.compute.orphaned_interface_limit
@@ -178,6 +188,17 @@ class Collector:
             outcome='failed' if errors else 'ok',
             error=repr(errors[0]) if errors else None))
 
+    # The isolating thread
+
+    def _check(self) -> float | None:
+        self._awaited_check = None
+        with activity.swallow_errors():
+            self._sweep.look_at_new_ports()
+        self._isolation.run(self._state.take_exposed(), self._read_settings())
+
+        self._awaited_check = self._state.next_check()
+        return self._end_turn(self._awaited_check)
+
     # The writing thread
 
     def _write(self) -> float | None:
@@ -216,8 +237,8 @@ class Collector:
             return 0
         # In the middle of a backlog, each visit would change the status again.
         now = time.monotonic()
-        next_work = self._state.next_work()
-        is_busy = next_work is not None and next_work <= now
+        next_visit = self._state.next_visit()
+        is_busy = next_visit is not None and next_visit <= now
         rest = activity.TICK if is_busy else self._status_rest
         return max(self._status_taken_at + rest - now, 0)
 

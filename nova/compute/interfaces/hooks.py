@@ -235,6 +235,7 @@ class InterfaceHooks:
         """Undo the claims of an attach whose port is gone.
 
         Only this request knows them: they are in no VIF, and not yet saved.
+        A port with no claims still needs the proof, for the row it has left.
         """
         if not (self._collector.is_enabled and port_id):
             return

@@ -10,7 +10,7 @@ still be started, moved or resumed with them.
 
 A port that has a proof is taken off its bridge. One that is only missing is
 put on the dead VLAN, if it has no VLAN. That needs no proof: such a port has
-never worked, and the agent wires it if it returns.
+never worked, and the agent's wiring of a port replaces the dead VLAN.
 """
 
 from __future__ import annotations
@@ -70,9 +70,11 @@ class Isolation:
     def _is_suspect(self, record: vif_records.Record) -> bool:
         if record.unplugged or not record.may_be_dead:
             return False
+        vif = record.vif
+        if vif:
+            return virt_switch.has_port_for(vif)
         # A host that has no OVS port may have no Open vSwitch to ask.
-        vif = record.vif or self._state.example_vif()
-        return vif is not None and virt_switch.has_port_for(vif)
+        return self._state.uses_switch()
 
     def _retry(self, records: list[vif_records.Record],
                exc: Exception) -> None:
@@ -85,8 +87,7 @@ class Isolation:
                  settings: plan.Settings) -> None:
         if port is None:
             if record.is_blank:
-                # Only its row told of this port. Now we know it has no plug.
-                self._state.unplugged(*record.key)
+                self._state.found_unplugged(record)
         elif port.is_removable and not plan.brake(record, settings):
             self._remove(record, port)
         elif port.is_on_dead_vlan:

@@ -198,16 +198,17 @@ class Leftovers:
         getattr(self, '_remove_' + kind.value)(dead, port)
 
     def unplug(self, record: vif_records.Record,
-               vif: network_model.VIF) -> None:
-        """Unplug a VIF, unless another plugged port has the same tap name."""
+               vif: network_model.VIF) -> bool:
+        """Unplug a VIF. Return False if another plugged VIF has its name."""
         with vif_records.plug_lock(record.port_id, blocking=False):
             self._require_quiet(record.instance_uuid)
             if any(other.key != record.key and not other.unplugged
                    for other in self._state.namesakes(record.port_id)):
-                return
+                return False
             # The instance may be deleted, and an unplug only needs a name.
             self._driver.unplug_leftover_vif(
                 objects.Instance(uuid=record.instance_uuid, id=0), vif)
+            return True
 
     def _require_quiet(self, instance_uuid: str) -> None:
         if not self._state.is_quiet(instance_uuid):
@@ -252,13 +253,17 @@ class Leftovers:
     def _has_plug(self, port: Port) -> bool:
         if port.vif is None or port.vif['type'] in vif_records.NOT_BOUND:
             return False
-        if is_vf(port.vif) and not port.pci_devices:
-            # An unplug would reset the VF under its next guest.
+        claimed = [device.address for device in port.pci_devices]
+        slot = _profile(port.vif).get('pci_slot')
+        if is_vf(port.vif) and slot not in claimed:
+            # That VF has been freed. An unplug would reset it under its next
+            # guest.
             return False
         return not port.record.unplugged
 
     def _remove_plug(self, dead: proof.Dead, port: Port) -> None:
-        self.unplug(port.record, port.vif)
+        if not self.unplug(port.record, port.vif):
+            raise plan.OutOfReach('Another VIF has devices of the same name.')
 
     # Its entry in the info cache
 

@@ -118,6 +118,7 @@ class State:
         self._keys_by_device_name: dict[str, set[Key]] = {}
         self._doubtful_ports = 0
         self._example_vif: network_model.VIF | None = None
+        self._uses_switch = False
         self._unsaved: set[Key] = set()
         self._unsaved_vifs: set[Key] = set()
         # An event of one of these ports needs no visit. It is a repeat, or
@@ -181,6 +182,11 @@ class State:
         return self._example_vif
 
     @_locked
+    def uses_switch(self) -> bool:
+        """Tell whether this host has had an OVS port of any kind."""
+        return self._uses_switch
+
+    @_locked
     def is_vif_on_disk(self, key: Key) -> bool:
         return key not in self._unsaved_vifs
 
@@ -236,16 +242,19 @@ class State:
         return bool(self._unsaved)
 
     @_locked
-    def next_work(self) -> float | None:
-        """Return the moment at which the first of the queues is due."""
-        moments = [queue.next_moment()
-                   for queue in (self._visits, self._looks, self._exposed)]
+    def next_visit(self) -> float | None:
+        return self._visits.next_moment()
+
+    @_locked
+    def next_check(self) -> float | None:
+        """Return when a look at Neutron, or at the switch, is next due."""
+        moments = (self._looks.next_moment(), self._exposed.next_moment())
         return min((m for m in moments if m is not None), default=None)
 
     # Nova's operations. Unlike a task state, these include an attach and a
-    # detach. An operation never waits for the collector. Instead the collector
-    # calls watch() before it reads an instance, and is_quiet() before each
-    # change that it makes.
+    # detach. An operation does not wait for a visit, only at times for one
+    # short step that holds a lock. Instead the collector calls watch() before
+    # it reads an instance, and is_quiet() before each change that it makes.
 
     @_locked
     def operation_began(self, instance_uuid: str) -> None:
@@ -395,13 +404,14 @@ class State:
             self._prove(current, Proof.APPROVAL)
 
     @_locked
-    def port_missed(self, record: Record,
+    def port_missed(self, key: Key,
                     inferred: Proof | None = None) -> None:
         """Neutron does not have the port.
 
         :param inferred: the proof that this same answer has given, if any
         """
-        if not self._is_current(record):
+        record = self.get(*key)
+        if record is None:
             return
         if not record.is_missing:
             record = dataclasses.replace(
@@ -409,7 +419,7 @@ class State:
             if record.proof not in proof.DIRECT:
                 self._call_attention(record)
         record = dataclasses.replace(record, shown_at=None)
-        if inferred:
+        if inferred and not record.proof:
             self._prove(record, inferred)
         else:
             self._store(record)
@@ -512,6 +522,13 @@ class State:
     @_locked
     def still_exposed(self, record: Record, delay: float) -> None:
         self._exposed.add(record.key, time.monotonic() + delay)
+
+    @_locked
+    def found_unplugged(self, record: Record) -> None:
+        """The switch lacks a port of which only a row has told."""
+        if self._is_current(record):
+            self.unplugged(*record.key)
+            self._queue_visit(record.instance_uuid)
 
     @_locked
     def wiring_changed(self, key: Key, wiring: status.Wiring | None) -> None:
@@ -635,6 +652,8 @@ class State:
             self._unsaved.add(key)
 
     def _note_example(self, vif: network_model.VIF | None) -> None:
+        if vif and switch.has_port_for(vif):
+            self._uses_switch = True
         if vif and switch.is_ordinary_port(vif):
             self._example_vif = vif
 

@@ -57,7 +57,8 @@ class Sweep:
                 continue
             is_in_time = time.monotonic() <= bound_at + proof.BIND_WINDOW
             self._state.port_missed(
-                record, Proof.LATE_LOOK if is_intact and is_in_time else None)
+                record.key,
+                Proof.LATE_LOOK if is_intact and is_in_time else None)
 
     def _older_ports(
         self, due: list[tuple[float, vif_records.Record]],
@@ -95,9 +96,9 @@ class Sweep:
             elif (not record.proof and port_id in last_seen and
                   proof.younger_port_survives(
                       self._ports, port_id, last_seen[port_id], survivors)):
-                self._state.port_missed(record, Proof.YOUNGER_PORT)
+                self._state.port_missed(record.key, Proof.YOUNGER_PORT)
             else:
-                self._state.port_missed(record)
+                self._state.port_missed(record.key)
 
         if created != last_seen:
             self._files.write_last_sweep(created)

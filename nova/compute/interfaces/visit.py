@@ -263,14 +263,19 @@ class Visitor:
         if server and self._is_migrating(server.instance):
             raise plan.Wait(Cause.SERVER_BUSY, 'The server is migrating.')
 
-        if not self._ports.exists(record.port_id):
+        if record.proof:
+            is_missing = self._ask_neutron(record) is not None
+        else:
+            is_missing = not self._ports.exists(record.port_id)
+        if is_missing:
             brake = plan.operator_brake(record, settings)
             if brake:
                 raise plan.Wait(brake, 'Its guest has left this host.')
             vif = record.vif
             # An unplug resets a VF, which another guest may have by now.
-            if vif and not record.unplugged and not port_leftovers.is_vf(vif):
-                self._leftovers.unplug(record, vif)
+            if (vif and not record.unplugged and
+                    not port_leftovers.is_vf(vif) and
+                    self._leftovers.unplug(record, vif)):
                 LOG.info('Unplugged port %s, whose guest has left this host',
                          record.port_id, instance_uuid=record.instance_uuid)
             if server and record.proof and not plan.brake(record, settings):

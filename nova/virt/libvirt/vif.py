@@ -18,6 +18,11 @@ class LibvirtGenericVIFDriver:
         if self.listener:
             self.listener.plugging(instance.uuid, vif)
 
+    def _report_plugged(
+        self, instance: 'objects.Instance', vif: network_model.VIF,
+    ) -> None:
+        self._report_plugging(instance, vif)
+
     def _report_unplugged(
         self, instance: 'objects.Instance', vif: network_model.VIF,
     ) -> None:

@@ -109,5 +109,5 @@ class CostTest(test_server_states.TwoHostsBase):
         self.sweep()
         before = threading.active_count()
         self.retry(times=66)
-        # The last of each host's two may not have ended yet.
-        self.assertLessEqual(threading.active_count(), before + 4)
+        # The last of each host's three may not have ended yet.
+        self.assertLessEqual(threading.active_count(), before + 6)

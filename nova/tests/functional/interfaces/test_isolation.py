@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 
+import shutil
 from unittest import mock
 
 import ddt
@@ -58,6 +59,19 @@ class ProvenPortTest(IsolationBase):
         self.assertIsNone(self.vlan(port))
         deaf_guest.open()
         self.assertEqual(404, answer.result())
+
+    def test_while_another_guests_qemu_does_not_answer(self):
+        server, stuck = self.server, self.neutron.add_port()
+        self.boot(stuck)
+        hung = self.threads.gate(self.domain(), 'detachDeviceAlias')
+        self.delete_port_silently(stuck)
+        self.approve(stuck)
+        hung.wait()
+        self.server = server
+        self.threads.gate(self.domain(), 'detachDeviceFlags')
+        self.delete_port(self.port)
+        self.retry()
+        self.assertIsNone(self.vlan(self.port))
 
     def test_guest_that_keeps_the_nic_can_still_resume(self):
         self.port = self.attach(self.neutron.add_port(
@@ -154,6 +168,31 @@ class MissingPortTest(IsolationBase):
     def test_log_only_reports(self):
         self.flags(orphaned_interface_action='log', group='compute')
         self.assert_only_reported()
+
+    def start_with_no_records(self):
+        self.delete_port_silently(self.port)
+        self.refresh_cache()
+        self.kill_host()
+        shutil.rmtree(self.path(''))
+        self.start_host('host1')
+
+    def test_old_zombie_on_a_host_with_no_ordinary_port(self):
+        self.neutron.rebind(
+            self.neighbour['id'], vif_type='vhostuser',
+            vif_details=test_attached_ports.BINDINGS[1]['binding:vif_details'])
+        self.start_with_no_records()
+        self.start_sweep()
+        self.assertEqual(DEAD_VLAN, self.vlan(self.port))
+
+    def test_bare_row_is_not_listed_once_the_switch_answers(self):
+        self.rules.expects_errors = True
+        self.manager.driver.detach_interface(
+            self.ctxt, self.instance(), self.instance().get_network_info()[1])
+        self.start_with_no_records()
+        with mock.patch.object(self.switch(), 'db_list', side_effect=OSError):
+            self.sweep()
+        self.retry(times=2)
+        self.assertEqual({}, self.causes())
 
     def test_switch_that_is_down_is_tried_again(self):
         self.rules.expects_errors = True

@@ -19,7 +19,8 @@ class MonitorTest(test_attached_ports.TwoPortsBase):
     def in_collector(self, breach):
         sweep = self.manager.interfaces._collector._sweep
         with mock.patch.object(sweep, 'look_at_new_ports', breach):
-            self.retry()
+            self.manager.interfaces._collector._checking.wake()
+            self.threads.settle()
 
     def test_skipped_handler(self):
         with mock.patch.object(
@@ -52,7 +53,7 @@ class MonitorTest(test_attached_ports.TwoPortsBase):
             (ask_under_a_lock, 'Rule 3: it waits for the lock any'),
             (ask_under_a_lock, 'Rule 3: show_port was called under a lock'),
             (lambda: threading.Thread(target=int).start(),
-             'Rule 3: it starts a third thread'),
+             'Rule 3: it starts another thread'),
             (lambda: self.neutron.update_port(self.port['id'], {'port': {}}),
              'Rule 4: update_port writes to Neutron'),
         ):

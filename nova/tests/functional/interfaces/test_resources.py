@@ -386,6 +386,19 @@ class PCITest(ResourcesBase):
         self.retry(times=2)
         self.assert_no_trace(self.kept)
 
+    def test_vf_that_the_port_no_longer_has_is_not_unplugged(self):
+        """A resize on this host has swapped it, and another guest has it."""
+        self.neutron.rebind(self.kept['id'], profile={
+            'pci_slot': '0000:81:07.7', 'physical_network': 'physnet2'})
+        self.refresh_cache()
+        self.restart_host()
+        self.delete_port_silently(self.kept)
+        self.act('reboot', 'ACTIVE', type='HARD')
+        with mock.patch.object(self.manager.driver.vif_driver, 'unplug') as vf:
+            self.approve(self.kept)
+        vf.assert_not_called()
+        self.assert_pci_claims(0)
+
     def test_vf_whose_claim_was_lost(self):
         for device in self.held_pci_devices():
             self.manager.rt.unclaim_pci_devices(

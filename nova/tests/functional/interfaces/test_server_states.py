@@ -142,6 +142,26 @@ class OneHostTest(ServerStatesBase):
         self.act(undo, 'ACTIVE')
         self.assert_converges()
 
+    def test_hard_reboot_plugs_while_the_handler_unplugs(self):
+        self.boot(self.neighbour, self.port)
+        vif_driver = self.manager.driver.vif_driver
+        rebooting = self.threads.gate(self.manager.driver, 'reboot')
+        unplugged = self.threads.gate(vif_driver, '_unplug_os_vif', after=True)
+        plugging = self.threads.gate(
+            vif_driver, '_plug_os_vif',
+            when=lambda instance, vif: vif.id == self.port['id'])
+        self.act('reboot', type='HARD')
+        rebooting.wait()
+        self.delete_port(self.port)
+        unplugged.wait()
+        rebooting.open()
+        plugging.wait()
+        unplugged.open()
+        self.threads.settle()
+        plugging.open()
+        self.wait_for_status('ACTIVE')
+        self.assert_converges()
+
     def test_hard_reboot_before_the_event(self):
         self.boot(self.neighbour, self.port)
         self.neutron.delete_port(self.port['id'])

@@ -60,6 +60,17 @@ class SweepTest(test_attached_ports.TwoPortsBase):
         self.act('reboot', 'ACTIVE', type='HARD')
         self.assert_heals()
 
+    def test_replug_during_the_listing_does_not_lose_the_proof(self):
+        self.delete_port_silently(self.port)
+        listed = self.threads.gate(self.neutron, 'list_ports', after=True)
+        self.start_sweep()
+        listed.wait()
+        self.manager.driver.plug_vifs(
+            self.instance(), self.instance().get_network_info())
+        listed.open()
+        self.threads.settle()
+        self.assert_heals()
+
     def test_two_ports_at_once(self):
         self.delete_port_silently(self.port)
         self.delete_port_silently(self.neighbour)
@@ -160,6 +171,18 @@ class SweepAfterMoveTest(test_server_states.TwoHostsBase):
         ):
             self.delete_server(self.server)
         self.sweep()
+        self.assert_no_trace(self.port)
+
+    def test_old_host_forwards_the_event_after_a_lagging_answer(self):
+        gate = self.threads.gate(self.manager.driver, 'live_migration')
+        self.live_migrate()
+        gate.wait()
+        self.delete_port(self.port)
+        with mock.patch('nova.network.neutron.port_exists'):
+            gate.open()
+            self.wait_for_move('completed')
+            self.threads.settle()
+        self.retry(times=3)
         self.assert_no_trace(self.port)
 
     def test_again_after_a_delete_during_the_first(self):

@@ -33,7 +33,7 @@ class StateTest(test.NoDBTestCase):
         self.assertFalse(self.state.is_quiet('another'))
 
     def test_old_answer_does_not_overwrite_news(self):
-        self.state.port_missed(self.record())
+        self.state.port_missed(self.record().key)
         old = self.record()
         self.state.event_arrived('server', 'port', is_deleting=False)
         self.assertFalse(self.state.port_shown(old))
@@ -48,7 +48,7 @@ class StateTest(test.NoDBTestCase):
     def test_proof_lapses_only_at_two_sightings_in_a_row(self):
         self.state.prove('server', 'port', Proof.EVENT)
         self.assertFalse(self.state.port_shown(self.record()))
-        self.state.port_missed(self.record())
+        self.state.port_missed(self.record().key)
         self.clock.now += 10
         for _ in range(2):
             self.assertFalse(self.state.port_shown(self.record()))
@@ -58,7 +58,7 @@ class StateTest(test.NoDBTestCase):
         self.assertEqual(0, self.state.doubtful_ports())
 
     def test_departure_during_a_visit_is_kept_for_the_next(self):
-        self.state.port_missed(self.record())
+        self.state.port_missed(self.record().key)
         visit = self.state.begin_visit()
         self.state.guest_left('server')
         self.state.end_visit(visit, is_done=True)
