@@ -84,6 +84,12 @@ class ComputeManager:
         if self.network_api.is_port_deleted(context, vif['id']):
             LOG.info('Port %s was deleted during its attach; removing its NIC',
                      vif['id'], instance=instance)
+            # The handler reports this too, but may no longer find the VIF.
+            providers = (vif['profile'] or {}).get('allocation')
+            if providers:
+                LOG.error('The resource allocation of port %s on %s is leaked '
+                          'until the instance is deleted',
+                          vif['id'], providers, instance=instance)
             self._remove_deleted_vif(context, instance, vif)
             raise exception.PortNotFound(port_id=vif['id'])
 
@@ -118,7 +124,13 @@ class ComputeManager:
         """Remove a deleted port's NIC if a refresh has dropped its VIF."""
         if any(vif['id'] == port_id for vif in instance.get_network_info()):
             return
-        vif = self.driver.get_vif_from_guest(instance, port_id)
+
+        # Do the waiting first, so that what we read next is still true later.
+        @utils.synchronized('interface-%s-%s' % (instance.uuid, port_id))
+        def find_vif() -> 'network_model.VIF | None':
+            return self.driver.get_vif_from_guest(instance, port_id)
+
+        vif = find_vif()
         if not vif:
             return
 

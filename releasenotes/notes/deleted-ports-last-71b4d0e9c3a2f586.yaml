@@ -1,7 +1,8 @@
 ---
 fixes:
   - |
-    A guest that is slow to release a deleted port's NIC no longer delays other
-    kinds of external event in the same batch, but for its own
-    ``network-changed``. An error in removing the NIC no longer drops the rest
-    of the batch.
+    ``network-vif-deleted`` events are now handled at the end of their batch,
+    so a guest that is slow to release a NIC no longer delays events such as
+    ``network-vif-plugged``. Only a ``network-changed`` event for an instance
+    with a deleted port waits for the batch's deletes. An error in removing a
+    NIC no longer drops the rest of the batch.

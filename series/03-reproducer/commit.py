@@ -9,6 +9,8 @@ COMMIT = series.Commit(stable=True, files=(TEST,), edits=(
     # The checked-in test asserts that the fix works. This one asserts the bug.
     e.Rename(TEST, 'PortDeletedDuringAttachTest._assert_outcome',
              'self.assertIn', old='self.assertNotIn'),
+    e.Rename(TEST, 'PortDeletedDuringAttachTest._assert_outcome',
+             'self.assertLessEqual', old='self.assertEqual'),
     e.Rename(
         TEST,
         'PortDeletedDuringAttachTest.test_case_a_event_comes_before_the_plug',

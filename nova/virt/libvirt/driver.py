@@ -47,6 +47,8 @@ class LibvirtDriver:
                     devname=tap,
                     # os-vif requires a network id, but no unplug reads it.
                     network=network_model.Network(id=port_id, bridge=bridge),
+                    # An unplug deletes the tap whoever has created it, so it
+                    # does not need ovs_create_tap.
                     details={
                         network_model.VIF_DETAILS_OVS_HYBRID_PLUG:
                             nic.source_dev == hybrid_bridge,

@@ -24,6 +24,7 @@ class LiveMigrateDeletedPortTest(integrated_helpers._IntegratedTestBase):
             side_effect=neutron_client_exc.PortNotFoundClient))
 
     def test_migration_is_refused_and_the_server_stays_active(self):
+        allocations = self._get_allocations_by_server_uuid(self.server['id'])
         # From 2.34 on, the API answers 202 without waiting for the checks.
         self.api.microversion = '2.33'
         answer = self.api.api_post(
@@ -35,3 +36,7 @@ class LiveMigrateDeletedPortTest(integrated_helpers._IntegratedTestBase):
         server = self.api.get_server(self.server['id'])
         self.assertEqual('ACTIVE', server['status'])
         self.assertIsNone(server['OS-EXT-STS:task_state'])
+        self.assertEqual(
+            {rp: held['resources'] for rp, held in allocations.items()},
+            {rp: held['resources'] for rp, held in
+             self._get_allocations_by_server_uuid(server['id']).items()})

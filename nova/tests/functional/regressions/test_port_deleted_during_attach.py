@@ -100,6 +100,9 @@ class PortDeletedDuringAttachTest(integrated_helpers._IntegratedTestBase):
     def _assert_outcome(self):
         guest_nics = self.manager.driver._interfaces
         self.assertNotIn(self.port_id, guest_nics)
+        living = {self.neutron.port_1['id']}
+        cached = {vif['id'] for vif in self._load_server().get_network_info()}
+        self.assertEqual(living, cached)
 
     def test_case_a_event_comes_before_the_plug(self):
         with self._attaching(port_id=self.port_id):

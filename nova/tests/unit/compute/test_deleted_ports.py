@@ -130,6 +130,12 @@ class DeletedPortTest(test.NoDBTestCase):
         self.assert_attach_finds_no_port()
         self.assert_removed()
 
+    def test_attach_reports_the_allocation_that_it_leaks(self):
+        self.vif['profile'] = {'allocation': uuids.provider}
+        error = self.patch(manager.LOG, 'error')
+        self.assert_attach_finds_no_port()
+        self.assertIn(uuids.provider, error.call_args[0])
+
     def test_attach_fails_although_the_guest_keeps_the_nic(self):
         self.detach.side_effect = exception.NovaException
         self.assert_attach_finds_no_port()

@@ -4,6 +4,7 @@ from unittest import mock
 
 import ddt
 import fixtures
+from oslo_concurrency import lockutils
 from oslo_utils.fixture import uuidsentinel as uuids
 
 from nova.compute import manager
@@ -130,6 +131,19 @@ class UncachedPortTest(test.NoDBTestCase):
         self.give_guest_a_nic()
         self.handle_event(tag)
         self.assert_left_alone()
+
+    def test_guest_is_read_under_the_lock_of_the_port(self):
+        def get_guest(instance):
+            lock = lockutils.lock(
+                'interface-%s-%s' % (instance.uuid, uuids.port),
+                blocking=False)
+            self.assertRaises(
+                lockutils.AcquireLockFailedException, lock.__enter__)
+            raise exception.InstanceNotFound(instance_id='')
+
+        self.get_guest.side_effect = get_guest
+        self.handle_event()
+        self.get_guest.assert_called_once()
 
     def test_guest_is_gone(self):
         self.get_guest.side_effect = exception.InstanceNotFound(instance_id='')
