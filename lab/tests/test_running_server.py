@@ -117,7 +117,7 @@ class NoAttachRuns:
 
         self.cloud.detach(self.server, port)
 
-        self.assert_cleaned_up(port, SAVED_METADATA)
+        self.assert_no_nic(port, SAVED_METADATA)
         util.wait('the detach to delete the row', lambda: (
             not traces.read(self.server, port)['virtual_interfaces row']), 30)
 
