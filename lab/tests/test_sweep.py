@@ -151,8 +151,9 @@ class RestoreTest(SweepTestCase):
         stopped, = self.enterContext(self.cloud.servers(1))
         self.cloud.act(stopped, 'os-stop', 'SHUTOFF')
         _, parent, subport = self.attached_trunk()
-        # ML2/OVS deletes no trunk that is in use.
-        self.detach_at_the_end(parent)
+        # ML2/OVS deletes no trunk that is in use, and Nova detaches no port
+        # that a refresh of its cache has dropped.
+        self.addCleanup(self.cloud.delete_server, self.server)
         idle = self.attached_port()
         busy = self.port_younger_than(idle)
         self.enterContext(cloud.pinging(busy))
