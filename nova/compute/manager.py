@@ -125,7 +125,7 @@ class ComputeManager:
         if any(vif['id'] == port_id for vif in instance.get_network_info()):
             return
 
-        # Do the waiting first, so that what we read next is still true later.
+        # Do any long wait first, and only then read the guest and the state.
         @utils.synchronized('interface-%s-%s' % (instance.uuid, port_id))
         def find_vif() -> 'network_model.VIF | None':
             return self.driver.get_vif_from_guest(instance, port_id)
