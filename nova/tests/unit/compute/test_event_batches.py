@@ -31,7 +31,10 @@ class EventBatchTest(test.NoDBTestCase):
         self.plugged = self.patch(self.compute, '_process_instance_event')
         self.refresh = self.patch(
             self.compute.network_api, 'get_instance_nw_info')
-        self.patch(manager.compute_utils, 'refresh_info_cache_for_instance')
+        stored = self.instance.info_cache.obj_clone()
+        self.stub_out(
+            'nova.compute.utils.refresh_info_cache_for_instance',
+            lambda ctxt, instance: setattr(instance, 'info_cache', stored))
         self.save = self.patch(
             manager.neutron, 'update_instance_cache_with_nw_info')
 
