@@ -75,7 +75,7 @@ class MovingPortsClient:
     def __init__(self, client: ClientWrapper) -> None:
         self._client = client
 
-    def __getattr__(self, name: str) -> 'Callable[..., object]':
+    def __getattr__(self, name: str) -> 'Callable[..., dict]':
         return getattr(self._client, name)
 
     @contextlib.contextmanager

@@ -110,8 +110,8 @@ def surplus(allocations: Allocations, held: Amounts,
 def _with_deadline(adapter: ks_adapter.Adapter) -> ks_adapter.Adapter:
     """Return a copy of a client's adapter whose requests time out."""
     adapter = copy.copy(adapter)
-    adapter.request = functools.partial(  # type: ignore[method-assign]
-        adapter.request, timeout=port_presence.DEADLINE, connect_retries=0)
+    setattr(adapter, 'request', functools.partial(
+        adapter.request, timeout=port_presence.DEADLINE, connect_retries=0))
     return adapter
 
 
