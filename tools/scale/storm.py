@@ -38,6 +38,8 @@ class Storm(base.InterfaceTestBase):
         # The monitors wrap the collector's methods, and would be timed too.
         self.useFixture(fixtures.MockPatch(
             'nova.tests.fixtures.interface_rules.RulesFixture._setUp'))
+        # The clean-up of a whole storm takes longer than a test may wait.
+        self.stub_out('nova.tests.fixtures.gates.TIMEOUT', 1800)
         self.flags(cpu_allocation_ratio=1000, ram_allocation_ratio=1000,
                    disk_allocation_ratio=1000)
         super().setUp()
