@@ -96,7 +96,8 @@ class LibvirtDriver:
     ) -> None:
         vifs = [vif for vif in instance.get_network_info()
                 if vif['id'] != removed_port_id]
-        self._nics.set_metadata(instance, self._describe_guest(instance, vifs))
+        self._nics.replace_metadata(
+            instance, removed_port_id, self._describe_guest(instance, vifs))
 
     def _describe_guest(
         self,

@@ -152,16 +152,23 @@ class NICs:
                 addresses.add(device.source_dev)
         return addresses
 
-    def set_metadata(
-        self, instance: objects.Instance,
+    def replace_metadata(
+        self, instance: objects.Instance, port_id: str,
         metadata: vconfig.LibvirtConfigGuestMetaNovaInstance,
     ) -> None:
+        """Replace the metadata of each definition that has this port.
+
+        The driver's attach and detach update only the live one. So a needless
+        write to the other would list ports that no detach takes off again.
+        """
         guest = self._guest(instance)
-        if guest is not None:
-            # The driver's own updates reach only one of the two definitions.
-            guest.set_metadata(
-                metadata, persistent=guest.has_persistent_configuration(),
-                live=guest.is_active())
+        if guest is None:
+            return
+        live = guest.is_active() and port_id in guest.get_xml_desc()
+        persistent = (guest.has_persistent_configuration() and
+                      port_id in guest.get_xml_desc(dump_inactive=True))
+        if live or persistent:
+            guest.set_metadata(metadata, persistent=persistent, live=live)
 
     def restore_devices(self, instance: objects.Instance,
                         vif: network_model.VIF) -> bool:

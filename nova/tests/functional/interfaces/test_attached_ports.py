@@ -271,6 +271,17 @@ class NeighbourTest(TwoPortsBase):
         self.assert_only_the_port_is_gone()
 
 
+class SavedMetadataTest(TwoPortsBase):
+
+    def test_clean_up_does_not_list_a_hot_plugged_port(self):
+        """Nova's detach of that port would never take it off again."""
+        dead, living = self.attach(), self.attach()
+        self.delete_port(dead)
+        self.assert_no_trace(dead)
+        self.detach(living)
+        self.assertNotIn(traces.DOMAIN_METADATA, self.traces(living))
+
+
 class SameMACTest(TwoPortsBase):
     """A new port gets the MAC of a deleted one. Libvirt detaches by MAC."""
 
