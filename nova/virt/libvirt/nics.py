@@ -156,15 +156,16 @@ class NICs:
         self, instance: objects.Instance, port_id: str,
         metadata: vconfig.LibvirtConfigGuestMetaNovaInstance,
     ) -> None:
-        """Replace the metadata of each definition that has this port.
+        """Replace the metadata, once this port has gone.
 
-        The driver's attach and detach update only the live one. So a needless
-        write to the other would list ports that no detach takes off again.
+        The live definition always gets it, since Nova's handler may have
+        written an old list of ports there. The persistent one gets it only if
+        it lists this port: no detach takes a port off that list again.
         """
         guest = self._guest(instance)
         if guest is None:
             return
-        live = guest.is_active() and port_id in guest.get_xml_desc()
+        live = guest.is_active()
         persistent = (guest.has_persistent_configuration() and
                       port_id in guest.get_xml_desc(dump_inactive=True))
         if live or persistent:
