@@ -54,9 +54,14 @@ class API:
         """Drop one VIF from the info cache as the database has it now.
 
         The caller's copy of the cache may lack ports that were attached since
-        it was loaded, so it is neither saved nor changed.
+        it was loaded, so it is neither saved nor changed. A stand-in for the
+        instance takes the fresh one.
         """
-        instance = instance.obj_clone()
+        instance = objects.Instance(
+            uuid=instance.uuid, deleted=False,
+            info_cache=objects.InstanceInfoCache(
+                context, instance_uuid=instance.uuid,
+                network_info=network_model.NetworkInfo()))
         with lockutils.lock('refresh_cache-%s' % instance.uuid):
             compute_utils.refresh_info_cache_for_instance(context, instance)
             cached = instance.get_network_info()

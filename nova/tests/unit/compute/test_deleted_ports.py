@@ -38,8 +38,9 @@ class DeletedPortTest(test.NoDBTestCase):
             manager.neutron, 'get_client').return_value.show_port
         self.patch(manager.compute_utils, 'EventReporter')
         self.patch(manager.compute_utils, 'add_instance_fault_from_exc')
-        self.patch(manager.compute_utils, 'refresh_info_cache_for_instance',
-                   side_effect=self.refresh_cache)
+        self.refresh = self.patch(
+            manager.compute_utils, 'refresh_info_cache_for_instance',
+            side_effect=self.refresh_cache)
         self.save = self.patch(
             manager.neutron, 'update_instance_cache_with_nw_info',
             side_effect=self.save_cache)
@@ -107,6 +108,13 @@ class DeletedPortTest(test.NoDBTestCase):
     def test_cache_is_not_saved_if_a_detach_has_dropped_the_vif(self):
         stale = self.load()
         self.stored = [self.other]
+        self.handle_event(stale)
+        self.save.assert_not_called()
+
+    def test_cache_is_not_saved_if_the_instance_has_been_deleted(self):
+        stale = self.load()
+        # A refresh that finds no cache in the database changes nothing.
+        self.refresh.side_effect = None
         self.handle_event(stale)
         self.save.assert_not_called()
 
