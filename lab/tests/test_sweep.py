@@ -146,14 +146,23 @@ class RestoreTest(SweepTestCase):
         return {name: tag for port in ports
                 for name, tag in traces.vlan_tags(port).items()}
 
+    def _delete_server_but_not(self, parent):
+        """Free a trunk's parent that a refresh has dropped from the cache.
+
+        Nova detaches no such port. It would delete it with the server, which
+        Neutron refuses, and ML2/OVS deletes no trunk whose parent is bound.
+        """
+        self.cloud.admin.network.update_port(
+            parent.id, device_id='', device_owner='', binding_host_id='')
+        self.cloud.delete_server(self.server)
+        cloud.remove_plug(parent)
+
     def test_twenty_sweeps_take_nothing(self):
         older = database.dump_neutron()
         stopped, = self.enterContext(self.cloud.servers(1))
         self.cloud.act(stopped, 'os-stop', 'SHUTOFF')
         _, parent, subport = self.attached_trunk()
-        # ML2/OVS deletes no trunk that is in use, and Nova detaches no port
-        # that a refresh of its cache has dropped.
-        self.addCleanup(self.cloud.delete_server, self.server)
+        self.addCleanup(self._delete_server_but_not, parent)
         idle = self.attached_port()
         busy = self.port_younger_than(idle)
         self.enterContext(cloud.pinging(busy))
