@@ -43,6 +43,8 @@ SET = {
         'migrate s copy:4; kill s; wait 10; restart s; migrate s',
     'Neutron fails after it has bound a port that Nova made':
         'attach s n bound:4; fail neutron 5; wait 10; refresh s; destroy s',
+    "a server's delete leaves the plugs of the ports that it deletes":
+        'forget s; destroy s',
 }
 
 

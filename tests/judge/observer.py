@@ -82,6 +82,11 @@ class Observer:
             for domain in self._guests()
             for definition in (domain.live, domain.persistent, domain.saved))
 
+    def is_plugged(self, name):
+        return any(
+            self._neutron.named[name]['id'] in connection.plugs
+            for connection in self._cloud.hypervisors.hosts.values())
+
     def _belongings(self, uuid):
         """Name what the server has on any host."""
         if any(uuid in folder for host in self._cloud.hypervisors.hosts

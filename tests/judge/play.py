@@ -53,10 +53,14 @@ class Play:
             self._went_missing.append(simulation.now())
 
     def _note_what_deletes_left(self, look):
-        """A request may delete its port, and then fail to let go of it."""
+        """A request may delete its port, and then fail to let go of it.
+
+        A server's delete does so with each port that its cache has lost.
+        """
         for port, request in self._deleters.items():
             if request and request.end and (
-                    look['ports'][request.server].get(port)):
+                    look['ports'][request.server].get(port) or
+                    self._observer.is_plugged(port)):
                 self._went_missing.append(self._deleted[port])
 
     # Neutron's events
