@@ -12,6 +12,7 @@ from lab.experiments import suites
 from lab import paths
 from lab.runtime import bringup
 from lab.runtime import config
+from lab.runtime import hosts
 from lab.runtime import seed
 from lab import settings
 from lab import util
@@ -42,10 +43,13 @@ _CANNOT_SERVE = {
 
 
 def _configure(sweep_interval: int) -> None:
-    admin = seed.connect()
+    admin, chosen = seed.connect(), settings.load()
     util.write(_FOLDER / 'tempest.conf', config.render(
         'tempest.conf', sweep_interval=sweep_interval,
-        hosts=settings.load().host_count,
+        hosts=chosen.host_count,
+        first_host=hosts.FIRST.name, second_host=hosts.SECOND.name,
+        # Only ML2/OVS's agents report any bandwidth to Placement.
+        bandwidth_physnet='physnet' if chosen.backend == 'ovs' else '',
         image=admin.image.find_image('guest').id,
         public=admin.network.find_network('public').id))
 
