@@ -51,9 +51,9 @@ def _migrate(user: lab_users.User, dice: random.Random) -> str:
     if move.wait() == 'completed':
         return 'completed'
     # The scheduler asks about each cached port, before any host has begun.
-    refusals = {f'Port id {gone.id} could not be found.'
-                for gone in user.doomed}
-    refused = refusals.intersection(_faults(user.server)[earlier:])
+    faults = ' '.join(_faults(user.server)[earlier:])
+    refused = any(f'Port id {gone.id} could not be found.' in faults
+                  for gone in user.doomed)
     return 'refused' if refused else 'failed'
 
 
