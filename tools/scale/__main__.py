@@ -17,10 +17,13 @@ from tools import workers
 
 #: Records on the host, and how many of their ports are missing.
 SMALL, LARGE = (500, 50), (5000, 500)
-MOST_GROWTH = 12
-MOST_STORM_COST = 1.3
 
 Figures = ty.Dict[str, float]
+
+#: The highest ratio that a figure may have. The others are only shown: they
+#: time work that stock Nova does not do.
+GOALS: Figures = {
+    'CPU seconds': 12, 'Kilobytes written': 12, 'Deleted ports': 1.3}
 
 
 def _measure(nova: pathlib.Path, module: str, *arguments: int) -> Figures:
@@ -41,16 +44,18 @@ def _medians(runs: ty.Sequence[Figures]) -> Figures:
 
 
 def _compare(titles: ty.Tuple[str, str],
-             pairs: ty.Sequence[ty.Tuple[Figures, Figures]],
-             limit: float) -> bool:
+             pairs: ty.Sequence[ty.Tuple[Figures, Figures]]) -> bool:
     first, second = map(_medians, zip(*pairs))
-    print(f'\n{"":34}{titles[0]:>16}{titles[1]:>16}{"Ratio":>8}')
+    print(f'\n{"":38}{titles[0]:>16}{titles[1]:>16}{"Ratio":>8}')
     is_within = True
     for name in first:
         ratio = second[name] / first[name]
-        verdict = '' if ratio <= limit else f'  over {limit}'
-        is_within = is_within and not verdict
-        print(f'{name:34}{first[name]:16,.2f}{second[name]:16,.2f}'
+        verdict = ''
+        if name in GOALS:
+            is_met = ratio <= GOALS[name]
+            verdict = f'  {"within" if is_met else "OVER"} {GOALS[name]}'
+            is_within = is_within and is_met
+        print(f'{name:38}{first[name]:16,.2f}{second[name]:16,.2f}'
               f'{ratio:8.2f}{verdict}', flush=True)
     return is_within
 
@@ -67,7 +72,7 @@ def main() -> int:
     parser.add_argument('--rounds', type=_positive, default=3, metavar='N',
                         help='give the median of N runs (default: 3)')
     parser.add_argument('--events', type=_positive, default=1000, metavar='N',
-                        help='the size of the storm (default: 1000)')
+                        help='the size of each storm (default: 1000)')
     args = parser.parse_args()
 
     patched = tree.build(suites.TREES / 'scale-patched', patched=True).root
@@ -77,16 +82,14 @@ def main() -> int:
             ('%d, %d missing' % SMALL, '%d, %d' % LARGE),
             [(_measure(patched, 'drain', *SMALL),
               _measure(patched, 'drain', *LARGE))
-             for _ in range(args.rounds)],
-            MOST_GROWTH))
+             for _ in range(args.rounds)]))
     if args.only != 'drain':
         stock = tree.build(suites.TREES / 'scale-stock', patched=False).root
         results.append(_compare(
-            ('Stock', 'Full install'),
+            ('Stock, CPU s', 'Full install'),
             [(_measure(stock, 'storm', args.events),
               _measure(patched, 'storm', args.events))
-             for _ in range(args.rounds)],
-            MOST_STORM_COST))
+             for _ in range(args.rounds)]))
     return 0 if all(results) else 1
 
 

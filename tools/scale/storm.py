@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 
-"""Send a storm of network-vif-deleted events, and take the CPU time.
+"""Send storms of network-vif-deleted events, and take the CPU time.
 
     python -m tools.scale.storm RESULT_FILE EVENTS
 
@@ -13,10 +13,12 @@ handled, so the clean-up of what stock Nova leaves can be timed by itself.
 import nova.tests.functional.interfaces  # noqa: F401
 
 import json
+import logging
 import pathlib
 import sys
 import time
 import typing as ty
+import uuid
 
 import fixtures
 
@@ -27,6 +29,7 @@ from tools import workers
 PORTS_PER_SERVER = 10
 #: Neutron sends what has gathered in two seconds as one request.
 BATCH = 50
+WITH_CLEAN_UP = ', with the clean-up'
 
 
 class Storm(base.InterfaceTestBase):
@@ -44,36 +47,46 @@ class Storm(base.InterfaceTestBase):
                    disk_allocation_ratio=1000)
         super().setUp()
         self.flags(instances=-1, cores=-1, ram=-1, group='quota')
+        # As on a real host, the fix then looks for an uncached port's NIC.
+        self.stub_out('nova.privsep.linux_net.device_exists',
+                      lambda name: name == 'br-int')
+        # The test framework formats every debug message, as no service does.
+        logging.disable(logging.DEBUG)
 
-    def _send(self, events: ty.List[dict]) -> None:
+    def _time(self, name: str, events: ty.List[dict]) -> None:
+        began = time.process_time()
         for start in range(0, len(events), BATCH):
             self.post_events(events[start:start + BATCH])
+        self.figures[name] = time.process_time() - began
+        self.retry()
+        self.figures[name + WITH_CLEAN_UP] = time.process_time() - began
+
+    def _delete(self, ports: ty.List[dict]) -> ty.List[dict]:
+        """Delete the ports, and return the events that Neutron would send."""
+        for port in ports:
+            self.neutron.delete_port(port['id'])
+        events, self.neutron.events = self.neutron.events, []
+        return events
 
     def play(self) -> None:
         ports = [self.neutron.add_port() for _ in range(self.events)]
         for start in range(0, len(ports), PORTS_PER_SERVER):
             self.boot(*ports[start:start + PORTS_PER_SERVER])
-        for port in ports:
-            self.neutron.delete_port(port['id'])
-        events, self.neutron.events = self.neutron.events, []
-
-        began = time.process_time()
-        self._send(events)
-        self.figures['CPU seconds, events'] = time.process_time() - began
-        self.retry()
-        self.figures['CPU seconds, with the clean-up'] = (
-            time.process_time() - began)
-
-        began = time.process_time()
-        self._send(events)
-        self.retry()
-        self.figures['CPU seconds, repeated events'] = (
-            time.process_time() - began)
-
+        self._time('Deleted ports', self._delete(ports))
         self.assertNotIn(traces.LIVE_XML, self.traces(ports[-1]))
+
+        port = self.neutron.add_port()
+        self.boot(self.neutron.add_port(), port)
+        event, = self._delete([port])
+        self._time('One port, repeated', [event] * self.events)
+        self.assertNotIn(traces.LIVE_XML, self.traces(port))
+
+        self._time('Unknown ports', [
+            dict(event, tag=str(uuid.uuid4())) for _ in range(self.events)])
+
         if hasattr(self.manager, 'interfaces'):
             counters = self.status()['counters']
-            self.assertEqual(self.events, counters['teardowns_finished'])
+            self.assertEqual(self.events + 1, counters['teardowns_finished'])
 
 
 def main(result_file: str, events: str) -> int:
