@@ -21,6 +21,8 @@ INSTANT = 0.8
 NEVER = float('inf')
 # Neutron requests beyond stock's: for each port, and for each minute.
 CALLS_PER_PORT, CALLS_PER_MINUTE = 20, 1
+# And for each operation that fails on stock Nova alone, such as a move.
+CALLS_PER_OPERATION = 60
 
 
 @dataclasses.dataclass
@@ -178,7 +180,11 @@ class Comparison:
                  *(request['port'] for request in self._stock['requests'])}
         minutes = (last['time'] - first['time']) / 60
         extra = self._patched['calls'] - self._stock['calls']
-        if extra > CALLS_PER_PORT * len(ports) + CALLS_PER_MINUTE * minutes:
+        further = [patched for stock, patched in self._requests
+                   if stock['error'] and not patched['error']]
+        allowed = (CALLS_PER_PORT * len(ports) + CALLS_PER_MINUTE * minutes +
+                   CALLS_PER_OPERATION * len(further))
+        if extra > allowed:
             yield Finding(
                 'polls', last['time'], '%d more Neutron requests' % extra)
 

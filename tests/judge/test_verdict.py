@@ -67,6 +67,13 @@ class EqualityTest(unittest.TestCase):
         self.assertEqual('failed (polls)', verdict.compare(
             record(), record(calls=100)).outcome)
 
+    def test_operation_that_only_the_patch_finishes_is_no_polling(self):
+        stock = record(request('migrate s', error='x'), **DELETED_EARLY)
+        for calls, outcome in ((100, 'parted'), (200, 'failed (polls)')):
+            patched = record(
+                request('migrate s'), calls=calls, **DELETED_EARLY)
+            self.assertEqual(outcome, verdict.compare(stock, patched).outcome)
+
 
 class OutageTest(unittest.TestCase):
 
