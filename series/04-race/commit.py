@@ -26,7 +26,8 @@ CHECKS = (
 FIX = (
     e.Members(NETWORK_API, 'get_client', ('port_exists',)),
     e.Members(NETWORK_API, 'API._show_port',
-              ('is_port_deleted', 'remove_cached_vif')),
+              ('is_port_deleted', 'remove_cached_vif'),
+              released=('ff6590f5c416fc22',)),
     e.Members(MANAGER, 'ComputeManager._detach_interface',
               ('_remove_deleted_vif', '_recheck_attached_port')),
 

@@ -14,7 +14,7 @@ from tests.patching import base
 from tools import suites
 from vifguard.patching import plan
 
-V1, V2, V3 = 'c113f70', '5303c91', '99d9fe1'
+V1, V2, V3, V4 = 'c113f70', '5303c91', '99d9fe1', '75d1369'
 #: They do not go through cliff, which would find today's commands.
 APPLY = """
 import argparse, sys
@@ -79,3 +79,13 @@ class ReleasedTest(base.TestCase):
         self.assertIn('another version', self.today('status', status=1))
         self.assertIn(
             'Build Nova without those patches', self.today('apply', status=1))
+
+    def test_nova_that_was_built_with_the_last_stable_part(self):
+        patches = self.released(
+            V4, 'Export', '--stable', '--output', self.folder(), *base.AUTHOR)
+        base.git(self.nova.root, 'apply', *patches.split())
+        self.stock = base.snapshot(self.nova.root)
+        self.today('apply', '--full')
+        self.assertIsNotNone(
+            self.nova.read('nova/compute/interfaces/hooks.py'))
+        self.assert_reverts()

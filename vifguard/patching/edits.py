@@ -52,6 +52,8 @@ class Members(Edit):
 
     after: str
     names: ty.Tuple[str, ...]
+    #: The fingerprints of their released forms that still serve as well.
+    released: ty.Tuple[str, ...] = ()
 
     def _ours(self) -> source.Source:
         return source.parse(self.path, payload.path(self.path).read_bytes())
@@ -97,8 +99,8 @@ class Members(Edit):
     def is_in(self, file: source.Source) -> bool:
         ours = self._ours()
         return all(
-            fingerprints.of(file.member(name)) ==
-            fingerprints.of(ours.member(name))
+            fingerprints.of(file.member(name)) in
+            (fingerprints.of(ours.member(name)), *self.released)
             for name in self.dotted_names())
 
 
