@@ -96,6 +96,10 @@ class InterfaceTestBase(base.ServersTestBase):
                        vars(service).get('rpcserver_alt')):
             if server:
                 server.stop()
+        if hasattr(service.manager, 'interfaces'):
+            # Nova's fixture shuts it down after the test. Its last status
+            # would then be written at the same time as its successor's.
+            service.manager.interfaces.stop = lambda: None
         self.threads.forget_locks()
 
     def restart_host(self, host='host1'):
