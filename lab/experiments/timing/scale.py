@@ -25,6 +25,8 @@ from lab import util
 PORTS, SWEEPS = 1000, 100
 # The first sweeps fill caches, so growth is measured from after them.
 _WARM_UP = 10
+# However short its interval, the collector sweeps only every 10 seconds or so.
+_SECONDS_PER_SWEEP = 15
 _KBPS = 100
 
 
@@ -59,7 +61,8 @@ def _after_sweep(number: int) -> tuple[int, int, int]:
     def sweeps() -> int:
         return int(operator.status(hosts.FIRST)['counters']['sweeps'])
 
-    util.wait('the sweeps', lambda: sweeps() >= number, 900, 0.05)
+    util.wait('the sweeps', lambda: sweeps() >= number,
+              number * _SECONDS_PER_SWEEP, 0.05)
     status = operator.status(hosts.FIRST)
     swept = status['sweep']['last']['ports']
     util.require(swept == PORTS, f'the sweep saw {swept} ports')
