@@ -3,7 +3,6 @@
 """Run our tests, and Nova's own for the paths we touch, on a patched Nova."""
 
 import argparse
-from concurrent import futures
 import pathlib
 import sys
 import time
@@ -12,8 +11,6 @@ import typing as ty
 from tools import suites
 from tools import tree
 from vifguard.patching import tree as nova_tree
-
-BESIDE = 'our functional tests, threading'
 
 
 def tests_of_fix(
@@ -24,12 +21,6 @@ def tests_of_fix(
         **suites.STABLE, **tree.our_tests(nova, 'functional', stable)}
 
 
-def tests_of_command() -> suites.Modules:
-    # Those two need more than Nova: see ./run guard and ./run deploy.
-    return {name: '' for name in suites.ours('tests')
-            if not name.startswith(('tests.guard.', 'tests.deploy.'))}
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(prog='./run test', description=__doc__)
     parser.add_argument(
@@ -37,6 +28,9 @@ def main() -> int:
     parser.add_argument(
         '--fix-only', action='store_true',
         help='run only our own tests under nova/')
+    parser.add_argument(
+        '--threads', action='store_true',
+        help='run only our functional tests, with native threads')
     parser.add_argument('--thorough', action='store_true', help='fork no test')
     parser.add_argument(
         '--stable', action='store_true',
@@ -47,37 +41,34 @@ def main() -> int:
     results, seconds = {}, {}
 
     def run(title: str, modules: suites.Modules, mode: str = 'eventlet',
-            fork: bool = False, folder: pathlib.Path = nova.root,
-            quiet: bool = False) -> None:
-        if not quiet:
-            print(f'\n== Nova {nova.version}: {title}', flush=True)
+            fork: bool = False, folder: pathlib.Path = nova.root) -> None:
+        print(f'\n== Nova {nova.version}: {title}', flush=True)
         started = time.monotonic()
         results[title] = suites.run(
-            folder, modules, args.regex, mode, quiet, fork)
+            folder, modules, args.regex, mode, fork=fork)
         seconds[title] = time.monotonic() - started
 
     unit, functional = tests_of_fix(nova, args.stable)
     modes = suites.concurrency_modes(nova.release)
-    # Each suite leaves the cores idle at times. The longest runs beside the
-    # others to fill those gaps, and prints only its failures, at the end.
-    with futures.ThreadPoolExecutor() as pool:
-        longest = 'threading' in modes and pool.submit(
-            run, BESIDE, functional, 'threading', quiet=True)
+    if args.threads:
+        # A run of its own, since these cannot be forked and are slow.
+        if 'threading' not in modes:
+            sys.exit(f"Nova {nova.version}'s test fixtures need eventlet.")
+        run('our functional tests, threading', functional, 'threading')
+    else:
         for mode in modes:
             run(f'our unit tests, {mode}', unit, mode)
         run('our functional tests, eventlet', functional,
             fork=not args.thorough)
-        if not args.fix_only:
-            if not args.stable:
-                run('the command and the tools', tests_of_command(),
-                    folder=suites.CHECKOUT)
-            run("Nova's unit tests", suites.NOVA_UNIT)
-            run("Nova's functional tests", suites.NOVA_FUNCTIONAL)
-        if longest:
-            print(f'\n== Nova {nova.version}: {BESIDE}', flush=True)
-            longest.result()
-            for test, traceback in results[BESIDE].failed.items():
-                print(f'FAILED {test}\n{traceback}')
+    if not (args.fix_only or args.threads):
+        if not args.stable:
+            # Those two need more than Nova: see ./run guard and ./run deploy.
+            run('the command and the tools', {
+                name: '' for name in suites.ours('tests')
+                if not name.startswith(('tests.guard.', 'tests.deploy.'))
+            }, folder=suites.CHECKOUT)
+        run("Nova's unit tests", suites.NOVA_UNIT)
+        run("Nova's functional tests", suites.NOVA_FUNCTIONAL)
 
     part = 'with the stable part' if args.stable else 'patched'
     print(f'\n== Nova {nova.version}, {part}')
